@@ -1,0 +1,1 @@
+"""Flax models, weight loading, conversion, quantisation, training and the JAX backend."""

@@ -1,0 +1,1 @@
+"""NeedleRoute's public API. Names load on first use, so that importing the package is quick."""

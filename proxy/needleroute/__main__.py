@@ -1,0 +1,3 @@
+from needleroute.cli import main
+
+main(prog_name="needleroute")

@@ -1,0 +1,16 @@
+"""Reads a configuration file."""
+
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from needleroute.config.root import Config
+from needleroute_runtime.errors import NeedleRouteError
+
+
+class ConfigError(NeedleRouteError):
+    exit_code = 2
+
+
+def load_config(path: Path | None = None) -> Config:
+    return Config.model_validate(YAML(typ="safe").load(path) or {}) if path else Config()

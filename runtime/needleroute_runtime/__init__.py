@@ -1,0 +1,1 @@
+"""Model bundles, ONNX sessions, the index, ranking, confidence and Needle decoding."""
