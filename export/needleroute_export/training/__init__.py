@@ -1,0 +1,1 @@
+"""Training, shared by the shipped models and `needleroute finetune`."""
