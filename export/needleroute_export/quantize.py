@@ -14,6 +14,7 @@ MIN_WEIGHT_SIZE = 4096
 TABLE_RANGE = 127
 # Without VNNI, x86 adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits.
 MATRIX_RANGE = 64
+OUTLIER_GAIN = 2
 _ORT_DOMAIN = "com.microsoft"
 
 
@@ -39,12 +40,16 @@ def quantize_int8(model: onnx.ModelProto) -> onnx.ModelProto:
 
 class _Rewriter:
     def __init__(self, graph: onnx.GraphProto) -> None:
+        arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         self.matrices = {
-            tensor.name: numpy_helper.to_array(tensor)
-            for tensor in graph.initializer
-            if tensor.data_type == onnx.TensorProto.FLOAT
-            and len(tensor.dims) == 2
-            and np.prod(tensor.dims) >= MIN_WEIGHT_SIZE
+            name: array
+            for name, array in arrays.items()
+            if array.dtype == np.float32 and array.ndim == 2 and array.size >= MIN_WEIGHT_SIZE
+        }
+        self.gains = {
+            node.output[0]: np.abs(arrays[node.input[1]])
+            for node in graph.node
+            if node.op_type == "LayerNormalization" and node.input[1] in arrays
         }
         self.added: dict[str, onnx.TensorProto] = {}
 
@@ -64,14 +69,39 @@ class _Rewriter:
     def _product(self, node: onnx.NodeProto, *, transposed: bool) -> list[onnx.NodeProto]:
         activations, name, *bias = node.input
         matrix = self.matrices[name].T if transposed else self.matrices[name]
+        name = f"{name}.{'rows' if transposed else 'columns'}"
+        nodes = []
+        if (excess := self._excess_gain(activations)) is not None:
+            matrix = matrix * excess[:, None]
+            name, levelled = f"{name}.{activations}", f"{node.output[0]}.levelled"
+            divisor = self._add(f"{activations}.level", 1 / excess)
+            nodes.append(helper.make_node("Mul", [activations, divisor], [levelled]))
+            activations = levelled
         values, scales = _quantize(matrix, MATRIX_RANGE, axis=0)
-        stored = self._add(f"{name}.{'rows' if transposed else 'columns'}", values, scales[0])
-        inputs = [activations, *stored, *(["", *bias] if bias else [])]
-        return [helper.make_node("DynamicQuantizeMatMul", inputs, node.output, domain=_ORT_DOMAIN)]
+        inputs = [
+            activations,
+            self._add(f"{name}.int8", values),
+            self._add(f"{name}.scales", scales[0]),
+            *(["", *bias] if bias else []),
+        ]
+        product = helper.make_node("DynamicQuantizeMatMul", inputs, node.output, domain=_ORT_DOMAIN)
+        return [*nodes, product]
+
+    def _excess_gain(self, activations: str) -> np.ndarray | None:
+        """Say how far a layer norm amplifies each channel beyond the usual, if any stands out.
+
+        A few such channels would use up the int8 range, so their gain moves into the matrix.
+        """
+        gains = self.gains.get(activations)
+        if gains is None or gains.max() < OUTLIER_GAIN * np.median(gains):
+            return None
+        excess: np.ndarray = np.maximum(gains / np.median(gains), 1)
+        return excess
 
     def _lookup(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         name, indices = node.input
-        table, scales = self._add(name, *_quantize(self.matrices[name], TABLE_RANGE, axis=1))
+        values, steps = _quantize(self.matrices[name], TABLE_RANGE, axis=1)
+        table, scales = self._add(f"{name}.int8", values), self._add(f"{name}.scales", steps)
         rows, floats, row_scales = (f"{node.output[0]}.{step}" for step in ("i8", "f32", "scale"))
         return [
             helper.make_node("Gather", [table, indices], [rows]),
@@ -80,10 +110,9 @@ class _Rewriter:
             helper.make_node("Mul", [floats, row_scales], node.output),
         ]
 
-    def _add(self, name: str, values: np.ndarray, scales: np.ndarray) -> list[str]:
-        arrays = {f"{name}.int8": values, f"{name}.scales": scales}
-        self.added.update({key: numpy_helper.from_array(a, key) for key, a in arrays.items()})
-        return list(arrays)
+    def _add(self, name: str, array: np.ndarray) -> str:
+        self.added[name] = numpy_helper.from_array(array, name)
+        return name
 
 
 def _quantize(matrix: np.ndarray, limit: int, *, axis: int) -> tuple[np.ndarray, np.ndarray]:

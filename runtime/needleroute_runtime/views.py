@@ -1,0 +1,51 @@
+"""The texts that stand for a tool when it is embedded or indexed."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from needleroute_runtime.terms import clean, spell_out
+from needleroute_runtime.tools import ToolSpec
+
+MAX_NAME_CHARS = 200
+MAX_SUMMARY_CHARS = 400
+MAX_PARAMETERS = 40
+MAX_PARAMETER_CHARS = 80
+MAX_CHOICES = 12
+
+
+class Views(NamedTuple):
+    """The server's name is in none of these: it is often arbitrary, which misleads an encoder."""
+
+    name: str
+    summary: str
+    """The name and description."""
+    whole: str
+    """The name, description and parameters."""
+
+
+def views(tool: ToolSpec) -> Views:
+    name = spell_out(clean(tool.name, MAX_NAME_CHARS))
+    summary = f"{name}: {clean(tool.description, MAX_SUMMARY_CHARS)}".removesuffix(": ")
+    return Views(name, summary, f"{summary} {parameter_text(tool, MAX_PARAMETER_CHARS)}".rstrip())
+
+
+def parameter_text(tool: ToolSpec, limit: int) -> str:
+    """Describe the top-level parameters, each in about `limit` characters."""
+    properties = tool.input_schema.get("properties")
+    if not isinstance(properties, Mapping):
+        return ""
+    return "; ".join(
+        _describe(str(name), schema if isinstance(schema, Mapping) else {}, limit)
+        for name, schema in islice(properties.items(), MAX_PARAMETERS)
+    )
+
+
+def _describe(name: str, schema: Mapping[str, Any], limit: int) -> str:
+    parts = [spell_out(clean(name, MAX_NAME_CHARS))]
+    if isinstance(description := schema.get("description"), str):
+        parts.append(clean(description, limit))
+    if isinstance(choices := schema.get("enum"), list):
+        named = (choice for choice in choices[:MAX_CHOICES] if isinstance(choice, str))
+        parts.append(clean(" ".join(named), limit))
+    return " ".join(parts)
