@@ -14,3 +14,9 @@ class ConfigError(NeedleRouteError):
 
 def load_config(path: Path | None = None) -> Config:
     return Config.model_validate(YAML(typ="safe").load(path) or {}) if path else Config()
+
+
+def find_config(path: Path | None = None) -> Path:
+    from needleroute.home import home
+
+    return path or home() / "config.yaml"

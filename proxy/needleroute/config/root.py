@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from needleroute.config.cascade import CascadeConfig, EscalationConfig, StateConfig
 from needleroute.config.routing import NeedleConfig, ToolGateConfig
 from needleroute.config.section import Section
@@ -9,20 +11,39 @@ from needleroute.config.upstreams import ServerConfig, UpstreamConfig
 
 
 class GatingConfig(Section):
+    """Globs match a tool's bare name or its id."""
+
     always_include: tuple[str, ...] = ()
+    """Tools to list directly, beside the search tools."""
     always_exclude: tuple[str, ...] = ()
+    """Tools that no client can see or call. This beats every other setting."""
+    only: dict[str, tuple[str, ...]] = {}
+    """By server name: exclude all of that server's tools but these."""
 
 
 class RiskConfig(Section):
+    """Globs that set a tool's class, whatever its server says. The strictest match wins."""
+
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     destructive: tuple[str, ...] = ()
 
 
+class TrustConfig(Section):
+    strict: bool = False
+    """Block every new or changed tool until `needleroute approve` accepts it."""
+
+
 class MetricsConfig(Section):
     enabled: bool = True
     db_path: str | None = None
+    """Unset means metrics.sqlite in NEEDLEROUTE_HOME."""
     store_requests: bool = False
+    """Also keep the text of requests and their arguments, for `needleroute finetune`."""
+    retention_days: float = Field(default=30, gt=0, le=36500)
+    """Records older than this are deleted."""
+    usd_per_million_tokens: float = Field(default=3.0, ge=0, allow_inf_nan=False)
+    """The input price of the agent's model, which turns tokens saved into dollars."""
 
 
 class Config(Section):
@@ -35,6 +56,7 @@ class Config(Section):
     needle: NeedleConfig = NeedleConfig()
     gating: GatingConfig = GatingConfig()
     risk: RiskConfig = RiskConfig()
+    trust: TrustConfig = TrustConfig()
     examples: dict[str, tuple[str, ...]] = {}
     """Requests that a tool answers, by its id or name."""
     metrics: MetricsConfig = MetricsConfig()

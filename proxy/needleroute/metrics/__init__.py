@@ -1,0 +1,1 @@
+"""What was decided, how fast, and what it saved."""

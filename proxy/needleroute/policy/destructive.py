@@ -1,0 +1,149 @@
+"""Reads a tool's own words for signs that it deletes, overwrites, pays or runs arbitrary code."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_SCANNED_CHARACTERS = 600
+_OPENING_WORDS = 8
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_READS = _set(
+    "get list search find read show describe view fetch retrieve check count lookup browse inspect"
+    " estimate calculate compute preview simulate validate analyze analyse explain compare return"
+    " provide display quote is can has"
+)
+_ADDS = _set("create add generate build make register save set update")
+# These are verbs wherever they stand.
+_DESTROYS = _set(
+    "delete del remove rm rmdir unlink destroy purge wipe erase truncate overwrite replace kill"
+    " terminate revoke uninstall deprovision decommission deregister expunge nuke obliterate shred"
+    " teardown flushall flushdb prune discard evict"
+)
+# These are as often nouns: `get_transfer`, `create_drop`.
+_DESTROYS_AS_VERB = _set(
+    "drop clear reset flush trash cleanup clean cancel void revert rollback forget ban kick"
+    " shutdown reboot pay purchase buy sell refund withdraw transfer charge swap trade payout burn"
+    " liquidate donate exec eval bash shell powershell ssh"
+)
+_MONEY = _set(
+    "payment payout refund transfer withdrawal charge purchase trade swap transaction order"
+)
+_CODE = _set(
+    "command cmd code script shell terminal bash sql query statement cypher python javascript js"
+    " applescript process program cli arbitrary"
+)
+_DESTROYS_WITH_OBJECT = {
+    **dict.fromkeys(("run", "execute"), _CODE | _MONEY),
+    **dict.fromkeys(("create", "make", "place", "submit", "initiate", "capture"), _MONEY),
+    "send": _MONEY | _set("money fund token crypto coin eth btc sol usdc command"),
+    "evaluate": _set("code script javascript js"),
+    "write": _set("file query sql"),
+    "edit": _set("file"),
+    "put": _set("file object item"),
+    "force": _set("push"),
+    "close": _set("position account"),
+    "empty": _set("trash bin bucket"),
+    "restore": _set("backup snapshot database file"),
+    **dict.fromkeys(("start", "spawn"), _set("process command shell")),
+}
+_VERBS = _READS | _ADDS | _DESTROYS | _DESTROYS_AS_VERB | set(_DESTROYS_WITH_OBJECT)
+_CONJUNCTIONS = _set("and or then")
+_ACTION_PARAMETERS = _set("action operation op method mode command")
+_RUNNERS = _set("run execute evaluate")
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SENTENCE_END = re.compile(r"[.!?]\s|\n\n")
+_WARNING = re.compile(
+    r"\b(?:irreversibl|irrevocabl|(?:cannot|can't|can not) be (?:undone|reversed|recovered)"
+    r"|permanently (?:delet|remov|eras|destroy)|destructive|overwrit(?:e|ing|ten)"
+    r"|(?:replac|delet|remov)(?:es?|ing) (?:all|any|the entire|(?:the )?existing)"
+    r"|arbitrary (?:\w+ )?(?:code|command|sql|script|python|javascript)"
+    r"|(?:,|\band|\bor|/) ?(?:delet|remov)(?:es?|ing)\b)"
+    r"|删除|删掉|清空|覆盖|转账|执行命令|削除|上書き|삭제"
+    r"|\b(?:lösch|supprim|elimin(?:ar|a)\b|borra|exclui|удал)"
+)
+_WARNING_HINTS = re.compile(r"irre|be [ur]|destr|overw|repla|delet|remov|eras|arbitr")
+_NEGATION = re.compile(r"\b(?:not|no|never|non|without|cannot)\b[^.;]*$|n't\b[^.;]*$")
+
+
+def looks_destructive(name: str, description: str, schema: Mapping[str, Any]) -> bool:
+    name_words = _words(name)
+    if _phrase_destroys(name_words) or _offers_destructive_action(schema):
+        return True
+    text = description[:_SCANNED_CHARACTERS]
+    opening = _words(_SENTENCE_END.split(text.lstrip(), maxsplit=1)[0][:80])[:_OPENING_WORDS]
+    verb = _first_verb(opening)
+    if verb in _READS and _first_verb(name_words) in _READS:
+        return False
+    if verb and _verb_destroys(verb, opening):
+        return True
+    return _warns(text.lower()) or (verb is None and not _RUNNERS.isdisjoint(name_words[-1:]))
+
+
+def looks_read_only(name: str, description: str, schema: Mapping[str, Any]) -> bool:
+    """A guess to put to the user. It never grants the `read` class by itself."""
+    words = _words(name)
+    return (
+        _first_verb(words) in _READS
+        and words[-1] not in _VERBS - _READS - _MONEY
+        and _CONJUNCTIONS.isdisjoint(words)
+        and not looks_destructive(name, description, schema)
+    )
+
+
+def _words(text: str) -> list[str]:
+    """Split any naming style into lower-case words, without a plural or third-person s."""
+    words = " ".join(_WORD.findall(text)).lower().split()
+    return [word[:-1] if word[-1] == "s" and word[:-1] in _INFLECTED else word for word in words]
+
+
+_INFLECTED = _VERBS.union(*_DESTROYS_WITH_OBJECT.values())
+
+
+def _first_verb(words: Sequence[str]) -> str | None:
+    return next((word for word in words if word in _VERBS), None)
+
+
+def _verb_destroys(verb: str, words: Sequence[str]) -> bool:
+    objects = _DESTROYS_WITH_OBJECT.get(verb, frozenset())
+    return verb in _DESTROYS or verb in _DESTROYS_AS_VERB or not objects.isdisjoint(words)
+
+
+def _phrase_destroys(words: Sequence[str]) -> bool:
+    """Judge a name. Its verb may come first, last or after a prefix."""
+    verb = _first_verb(words)
+    if verb is None:
+        return False
+    if verb in _READS and _CONJUNCTIONS.isdisjoint(words):
+        return words[-1] in _DESTROYS  # `search_index_delete`, but not `get_delete_status`.
+    if words[-1] in _READS:
+        return verb in _DESTROYS  # Not `transfers_list`.
+    return _verb_destroys(verb, words) or not _DESTROYS.isdisjoint(words)
+
+
+def _offers_destructive_action(schema: Mapping[str, Any]) -> bool:
+    """Catch the tool that does several jobs, chosen by a parameter such as `action`."""
+    properties = schema.get("properties")
+    if not isinstance(properties, dict):
+        return False
+    for name in _ACTION_PARAMETERS.intersection(properties):
+        choices = properties[name].get("enum") if isinstance(properties[name], dict) else None
+        if isinstance(choices, list) and any(
+            _phrase_destroys(_words(choice)) for choice in choices if isinstance(choice, str)
+        ):
+            return True
+    return False
+
+
+def _warns(text: str) -> bool:
+    if text.isascii() and not _WARNING_HINTS.search(text):
+        return False
+    return any(
+        not _NEGATION.search(text[max(0, match.start() - 24) : match.start()])
+        for match in _WARNING.finditer(text)
+    )
