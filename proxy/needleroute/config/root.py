@@ -1,8 +1,9 @@
 """The whole configuration."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from needleroute.config.cascade import CascadeConfig, EscalationConfig, StateConfig
 from needleroute.config.routing import NeedleConfig, ToolGateConfig
@@ -10,23 +11,36 @@ from needleroute.config.section import Section
 from needleroute.config.upstreams import ServerConfig, UpstreamConfig
 
 
+def _one_glob(text: str) -> str:
+    if "," in text:
+        raise ValueError("holds a comma; write each glob as its own item, as in [a, b]")
+    return text.strip()
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value or []
+
+
+Glob = Annotated[str, AfterValidator(_one_glob)]
+
+
 class GatingConfig(Section):
     """Globs match a tool's bare name or its id."""
 
-    always_include: tuple[str, ...] = ()
+    always_include: tuple[Glob, ...] = ()
     """Tools to list directly, beside the search tools."""
-    always_exclude: tuple[str, ...] = ()
+    always_exclude: tuple[Glob, ...] = ()
     """Tools that no client can see or call. This beats every other setting."""
-    only: dict[str, tuple[str, ...]] = {}
+    only: dict[str, Annotated[tuple[Glob, ...], BeforeValidator(_listed)]] = Field(default={})
     """By server name: exclude all of that server's tools but these."""
 
 
 class RiskConfig(Section):
     """Globs that set a tool's class, whatever its server says. The strictest match wins."""
 
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    destructive: tuple[str, ...] = ()
+    read: tuple[Glob, ...] = ()
+    write: tuple[Glob, ...] = ()
+    destructive: tuple[Glob, ...] = ()
 
 
 class TrustConfig(Section):
@@ -48,7 +62,10 @@ class MetricsConfig(Section):
 
 class Config(Section):
     upstream_servers: tuple[UpstreamConfig, ...] = ()
+    unusable_servers: SkipJsonSchema[dict[str, str]] = Field(default={}, exclude=True)
+    """Set by the loader: the servers that it had to leave out, and why."""
     mode: Literal["search", "direct"] = "search"
+    """`direct` lists every upstream tool in place of the search tools."""
     prefix: bool = True
     """In direct mode, list tools as `server__name` rather than under their own names."""
     server: ServerConfig = ServerConfig()
@@ -57,7 +74,7 @@ class Config(Section):
     gating: GatingConfig = GatingConfig()
     risk: RiskConfig = RiskConfig()
     trust: TrustConfig = TrustConfig()
-    examples: dict[str, tuple[str, ...]] = {}
+    examples: dict[str, Annotated[tuple[str, ...], BeforeValidator(_listed)]] = Field(default={})
     """Requests that a tool answers, by its id or name."""
     metrics: MetricsConfig = MetricsConfig()
     escalation: EscalationConfig | None = None

@@ -5,7 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from needleroute.config.loader import ConfigError, find_config, load_config
+from needleroute.config.errors import ConfigError
+from needleroute.config.loader import find_config, load_config
 from needleroute.config.root import Config
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,9 @@ async def watch_config(
         if not settled or signature == loaded:
             continue
         loaded = signature
+        if signature and not signature[1] and current != Config():  # A save that failed half-way.
+            logger.error("keeping the previous config: %s is empty", path)
+            continue
         try:
             config = await asyncio.to_thread(load_config, path)
         except ConfigError as error:

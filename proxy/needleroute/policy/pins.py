@@ -25,12 +25,15 @@ class PinStore:
         self.path: Path = home() / "pins.sqlite"
         self._stamp = home() / "pins.revision"
 
-    def read(self, server: str) -> dict[str, bytes]:
+    def read(self, server: str, name: str | None = None) -> dict[str, bytes]:
+        """One pin, or with no name all of the server's."""
         if not self.path.exists():
             return {}
         with self._open() as database:
-            query = "SELECT name, definition FROM pins WHERE server = ?"
-            return dict(database.execute(query, (server,)))
+            query = (
+                "SELECT name, definition FROM pins WHERE server = ? AND name = coalesce(?, name)"
+            )
+            return dict(database.execute(query, (server, name)))
 
     def pin_new(self, server: str, definitions: Mapping[str, bytes]) -> None:
         """Pin tools on first sight. A pin that another process made first stands."""

@@ -17,11 +17,12 @@ from needleroute.stores.sqlite import StoreError
 __all__ = ["Admission", "CallRefusedError", "Change", "Policy", "check_call"]
 
 _NAMES_SHOWN = 5
+_INSTRUCTIONS = ""  # Pinned like a tool, under a name that no tool can have.
 
 
 @dataclass(frozen=True)
 class Change:
-    """A tool that awaits approval."""
+    """A tool, or a server's instructions, awaiting approval."""
 
     id: str
     server: str
@@ -49,12 +50,7 @@ class Policy:
     def admit(self, server: str, definitions: Sequence[object]) -> Admission:
         """Turn a server's listing into the tools that clients may reach. This blocks on disk."""
         admission = Admission()
-        try:
-            pins = self._unsaved.get(server, {}) | self._pins.read(server)
-        except StoreError as error:
-            admission.problems.append(f"changes to tools cannot be checked: {error}")
-            pins = self._unsaved.get(server, {})
-
+        pins = self._read_pins(server, admission.problems)
         first_seen: dict[str, bytes] = {}
         for tool_id, current, canonical in self._usable(server, definitions, admission.problems):
             shown, risk = current, declared_risk(current)
@@ -79,6 +75,24 @@ class Policy:
             admission.problems.append(self._summary(admission.changes))
         return admission
 
+    def admit_instructions(self, server: str, text: str | None) -> str:
+        """The approved form of a server's instructions. This blocks on disk."""
+        change = self.instructions_change(server, text)
+        if change is None:
+            return text or ""
+        return str(change.approved["instructions"]) if change.approved else ""
+
+    def instructions_change(self, server: str, text: str | None) -> Change | None:
+        current = {"instructions": text or ""}
+        pinned = self._read_pins(server, [], _INSTRUCTIONS).get(_INSTRUCTIONS)
+        if pinned is None and not self._strict:
+            self._pin(server, {_INSTRUCTIONS: json.dumps(current).encode()}, [])
+            return None
+        approved = None if pinned is None else json.loads(pinned)
+        if current == (approved or {"instructions": ""}):
+            return None
+        return Change(f"{server}:instructions", server, approved, current, self._strict)
+
     def is_listed(self, tool: Tool) -> bool:
         """Whether `gating.always_include` puts an admitted tool in the client's own list."""
         return self._rules.lists(tool)
@@ -87,8 +101,11 @@ class Policy:
         """Accept exactly these definitions. Running proxies see `revision` change."""
         by_server: dict[str, dict[str, bytes]] = {}
         for change in changes:
-            definition, canonical = check_definition(change.current)
-            by_server.setdefault(change.server, {})[definition["name"]] = canonical
+            name = change.current.get("name", _INSTRUCTIONS)
+            canonical = (
+                check_definition(change.current)[1] if name else json.dumps(change.current).encode()
+            )
+            by_server.setdefault(change.server, {})[name] = canonical
         for server, definitions in by_server.items():
             self._pins.approve(server, definitions)
 
@@ -112,6 +129,16 @@ class Policy:
             elif not self._rules.excludes(tool_id, server, name):
                 yield tool_id, definition, canonical
             taken.add(tool_id)
+
+    def _read_pins(
+        self, server: str, problems: list[str], name: str | None = None
+    ) -> dict[str, bytes]:
+        unsaved = self._unsaved.get(server, {})
+        try:
+            return unsaved | self._pins.read(server, name)
+        except StoreError as error:
+            problems.append(f"changes to tools cannot be checked: {error}")
+            return unsaved
 
     def _pin(self, server: str, definitions: dict[str, bytes], problems: list[str]) -> None:
         try:
