@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import needleroute_models
 from needleroute_runtime.errors import NeedleRouteError
 from needleroute_runtime.tools import ToolSpec
 
 Row = TypeVar("Row")
+SAMPLE = Path(needleroute_models.__file__).parent / "sample"
+"""A small model-written, model-labelled set that ships with the package and is never trained on."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, cast
 
@@ -41,6 +42,10 @@ class Encoder:
     pooling: Pooling
     fingerprint: str
     """Equal for two encoders only if they give the same vectors."""
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.embed(""))
 
     def embed(self, text: str) -> np.ndarray:
         """Return a unit vector. Texts are never batched, so it depends on `text` alone."""

@@ -42,7 +42,8 @@ def train_adapter(
 
 def _embed(model: Bert, pooling: Pooling, batch: Batch) -> jax.Array:
     same_text = batch.slots[:, :, None] == batch.slots[:, None, :]
-    states = jax.vmap(lambda *row: model(*row))(batch.ids, same_text, batch.positions)
+    # A row at a time fits the CPU's cache, which makes this faster than vmap.
+    states = jax.lax.map(lambda row: model(*row), (batch.ids, same_text, batch.positions))
     pooled = batch.slots if pooling == "mean" else jnp.where(batch.positions == 0, batch.slots, -1)
     membership = jax.nn.one_hot(pooled.ravel(), MAX_TOOLS + MAX_REQUESTS)
     sums = membership.T @ states.reshape(pooled.size, -1)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from needleroute.config.section import Section
 
-DEFAULT_EMBEDDING_MODEL = "default"
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_RESULTS = 200
 
 
@@ -16,7 +16,7 @@ class ToolGateConfig(Section):
     phase1_max_desc: int = Field(default=200, ge=1)
     """Descriptions in search answers are cut to this many characters."""
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
-    """`default`, a hub name, or a folder: a bundle, a BERT checkpoint or an optimum export."""
+    """A hub name or a folder. The default name stands for the shipped fine-tune of that model."""
     session_boost: float = Field(default=0.15, ge=0, le=1)
     """How strongly recently used tools win near-ties. 0 turns it off."""
     session_window: int = Field(default=5, ge=0)

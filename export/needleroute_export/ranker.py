@@ -1,0 +1,117 @@
+"""The ranker in Flax: run as the JAX backend, or exported to a checked int8 bundle."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from needleroute_export.adapter import load_adapter, merge
+from needleroute_export.bert import Bert
+from needleroute_export.bert_weights import load_bert
+from needleroute_export.convert import to_onnx
+from needleroute_export.quantize import quantize_int8
+from needleroute_runtime import ranker_bundle
+from needleroute_runtime.bundle import checksum, write_bundle
+from needleroute_runtime.datasets import SAMPLE, load_dataset
+from needleroute_runtime.encoder import Encoder, Network, TextTokenizer, onnx_network, read_pooling
+from needleroute_runtime.errors import ModelUnavailableError
+from needleroute_runtime.hub import fetch_checkpoint
+from needleroute_runtime.ranker_bundle import Recipe
+from needleroute_runtime.ranking import RankingModel
+from needleroute_runtime.views import views
+
+MAX_FP32_ERROR = 1e-4
+MIN_INT8_COSINE = 0.99
+SHORTEST_PADDING = 16
+
+
+class ExportError(ModelUnavailableError):
+    """An exported graph disagrees with the Flax model that it came from."""
+
+
+class FlaxRanker:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.checkpoint = fetch_checkpoint(recipe.base)
+        self.base_checksum = recipe.base.sha256 or checksum(self.checkpoint / "model.safetensors")
+        self.bert = load_bert(self.checkpoint)
+        fingerprint = f"jax {self.base_checksum}"
+        if recipe.adapter is not None:
+            self.bert = merge(self.bert, load_adapter(recipe.adapter))
+            fingerprint += checksum(recipe.adapter)
+        self.encoder = Encoder(
+            TextTokenizer(self.checkpoint / ranker_bundle.TOKENIZER),
+            _jax_network(self.bert),
+            read_pooling(self.checkpoint),
+            fingerprint,
+        )
+
+    def ranking_model(self) -> RankingModel:
+        return RankingModel(self.encoder, self.recipe.scorer)
+
+    def export(self, folder: Path, notes: Mapping[str, Any] = {}) -> dict[str, float]:
+        """Write the bundle, with `notes` in its manifest, and return its agreement with Flax."""
+        graph = to_onnx(
+            lambda ids: self.bert(ids), {"input_ids": (["T"], np.int32)}, ["last_hidden_state"]
+        )
+        int8 = quantize_int8(graph).SerializeToString()
+        agreement = self.check(graph.SerializeToString(), int8)
+        base = dataclasses.replace(self.recipe.base, sha256=self.base_checksum)
+        metadata = {
+            **notes,
+            "base": dataclasses.asdict(base),
+            "pooling": self.encoder.pooling,
+            "agreement": agreement,
+        }
+        with write_bundle(folder, ranker_bundle.KIND, metadata) as staging:
+            (staging / ranker_bundle.GRAPH).write_bytes(int8)
+            tokenizer = ranker_bundle.TOKENIZER
+            shutil.copyfile(self.checkpoint / tokenizer, staging / tokenizer)
+            if self.recipe.adapter is not None:
+                shutil.copyfile(self.recipe.adapter, staging / ranker_bundle.ADAPTER)
+            if self.recipe.scorer.calibration is not None:
+                self.recipe.scorer.save(staging / ranker_bundle.SCORER)
+        return agreement
+
+    def check(self, fp32: bytes, int8: bytes) -> dict[str, float]:
+        """Compare both graphs with Flax on the sample's requests and tools, or raise."""
+        sample = load_dataset(SAMPLE)
+        texts = [example.request for example in sample.examples[::4]]
+        texts += [views(tool).whole for tool in sample.tools[::4]]
+
+        def embed(network: Network) -> np.ndarray:
+            encoder = dataclasses.replace(self.encoder, network=network)
+            return np.array([encoder.embed(text) for text in texts])
+
+        expected = embed(self.encoder.network)
+        error = float(np.abs(embed(onnx_network(fp32)) - expected).max())
+        cosine = float(np.vecdot(embed(onnx_network(int8)), expected).mean())
+        if not (error <= MAX_FP32_ERROR and cosine >= MIN_INT8_COSINE):
+            raise ExportError(
+                f"the export of {self.recipe.base.name} disagrees with Flax: fp32 is off by"
+                f" {error:.1e} (at most {MAX_FP32_ERROR}) and int8 has a mean cosine of"
+                f" {cosine:.4f} (at least {MIN_INT8_COSINE})"
+            )
+        return {"fp32_max_error": error, "int8_mean_cosine": cosine}
+
+
+def _jax_network(bert: Bert) -> Network:
+    structure, weights = nnx.split(bert)
+
+    @jax.jit
+    def forward(weights: nnx.State[Any, Any], ids: jax.Array, visible: jax.Array) -> jax.Array:
+        return nnx.merge(structure, weights)(ids, visible)
+
+    def run(ids: list[int]) -> np.ndarray:
+        # Padding to a power of two bounds the number of shapes to compile.
+        size = max(SHORTEST_PADDING, 1 << (len(ids) - 1).bit_length())
+        padded = np.zeros(size, np.int32)
+        padded[: len(ids)] = ids
+        return np.asarray(forward(weights, padded, np.arange(size) < len(ids)))[: len(ids)]
+
+    return run

@@ -1,0 +1,1 @@
+"""Searching and deciding: the library behind the proxy and the CLI."""

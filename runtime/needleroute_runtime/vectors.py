@@ -1,0 +1,103 @@
+"""The vector index: an exact scan while that is faster, and an HNSW graph above."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+
+from needleroute_runtime.views import Views
+
+GRAPH_ABOVE = 12_000
+VIEW_COUNT = len(Views._fields)
+_SEARCHED_VIEW = Views._fields.index("summary")
+_GRAPH_CHUNK = 2000
+
+
+def pack(vectors: Sequence[np.ndarray]) -> bytes:
+    """Store directions as int8. Lengths are restored when they are read."""
+    matrix = np.array(vectors)
+    return (
+        np.rint(matrix * (127 / np.abs(matrix).max(axis=1, keepdims=True))).astype("i1").tobytes()
+    )
+
+
+def largest(scores: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions of the `count` largest scores, in no order."""
+    return scores.argpartition(-count)[-count:] if count < len(scores) else np.arange(len(scores))
+
+
+class VectorIndex:
+    """Built from each tool's packed views and examples, or None where they are not ready."""
+
+    def __init__(self, packed: Sequence[bytes | None], width: int) -> None:
+        size = VIEW_COUNT * width
+        blank = bytes(size)
+        joined = b"".join(blank if each is None else each[:size] for each in packed)
+        self._views = np.frombuffer(joined, np.int8).reshape(len(packed), VIEW_COUNT, width)
+        self._scales = _inverse_lengths(self._views)
+        self.ready = np.array([each is not None for each in packed], bool)
+        self.complete = bool(self.ready.all())
+
+        searched = self._views[:, _SEARCHED_VIEW]
+        matrix = searched * self._scales[:, _SEARCHED_VIEW, None]
+        # Unlike `@`, vecdot never starts BLAS threads, which would spin after the search.
+        self.nearest: Callable[[np.ndarray, int], np.ndarray] = lambda query, count: largest(
+            np.vecdot(matrix, query), count
+        )
+
+        extras = [(row, each[size:]) for row, each in enumerate(packed) if each and each[size:]]
+        examples = np.frombuffer(b"".join(each for _, each in extras), np.int8).reshape(-1, width)
+        self._examples = examples * _inverse_lengths(examples)[:, None]
+        self.rows_with_examples = np.array([row for row, _ in extras], np.intp)
+        self._example_starts = np.cumsum([0, *(len(each) // width for _, each in extras)])[:-1]
+
+    def cosines(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return [rows, views]."""
+        cosines: np.ndarray = np.vecdot(self._views[rows].astype(np.float32), query)
+        cosines *= self._scales[rows]
+        return cosines
+
+    def example_cosines(self, query: np.ndarray) -> np.ndarray:
+        """Return the cosine of the closest example for each of `rows_with_examples`."""
+        return np.maximum.reduceat(np.vecdot(self._examples, query), self._example_starts)
+
+    def twins(self, floor: float) -> dict[tuple[int, int], float]:
+        """Return the cosine of each row with its nearest other row, if it reaches `floor`."""
+        pairs = {}
+        for row, vector in enumerate(self._views[:, _SEARCHED_VIEW]):
+            query = vector * self._scales[row, _SEARCHED_VIEW]
+            near = self.nearest(query, 2)
+            cosines = self.cosines(query, near)[:, _SEARCHED_VIEW]
+            for other, cosine in zip(near.tolist(), cosines.tolist(), strict=True):
+                if other != row and cosine >= floor:
+                    pairs[min(row, other), max(row, other)] = min(cosine, 1.0)
+        return pairs
+
+    def with_graph(self, cancelled: Callable[[], bool]) -> Self:
+        """Return a copy that searches a graph, or this index if it is small or `cancelled`."""
+        size, _, width = self._views.shape
+        if size <= GRAPH_ABOVE:
+            return self
+        from usearch.index import Index
+
+        graph = Index(ndim=width, metric="cos", dtype="i8", expansion_search=192)
+        for start in range(0, size, _GRAPH_CHUNK):
+            if cancelled():
+                return self
+            rows = np.arange(start, min(start + _GRAPH_CHUNK, size))
+            graph.add(rows, self._views[rows, _SEARCHED_VIEW], threads=1)
+
+        def nearest(query: np.ndarray, count: int) -> np.ndarray:
+            found = graph.search(np.frombuffer(pack([query]), np.int8), count, threads=1)
+            return np.asarray(found.keys, np.intp)
+
+        faster = copy.copy(self)
+        faster.nearest = nearest
+        return faster
+
+
+def _inverse_lengths(vectors: np.ndarray) -> np.ndarray:
+    squares = np.einsum("...i,...i", vectors, vectors, dtype=np.float32)
+    inverse: np.ndarray = np.maximum(squares, 1) ** -0.5
+    return inverse
