@@ -115,7 +115,7 @@ def _translate(server: ClientServer, raw: object, path: Path, project: Path | No
     )
 
     is_gemini = path.parent.name == ".gemini"
-    entry = {_RENAMED.get(key, key): value for key, value in raw.items()}
+    entry = {_RENAMED.get(str(key), str(key)): value for key, value in raw.items()}
     if "httpUrl" in raw:
         entry |= {"url": raw["httpUrl"], "type": "http"}
     elif is_gemini and "url" in raw:
@@ -129,7 +129,7 @@ def _translate(server: ClientServer, raw: object, path: Path, project: Path | No
 
     known = {*UpstreamConfig.model_fields, "env_file", "args", "type", "enabled"}
     for key in entry.keys() - known - {"auth", *_ALLOW_LISTS, *_DENY_LISTS}:
-        if match := closest(str(key), (*known, *_ALLOW_LISTS, *_DENY_LISTS), cutoff=0.75):
+        if match := closest(key, (*known, *_ALLOW_LISTS, *_DENY_LISTS), cutoff=0.75):
             logger.warning("%s: %s: ignoring %s; did you mean %s?", path, server.name, key, match)
     entry = tidy_entry({key: value for key, value in entry.items() if key in known - {"name"}})
     if not is_true(entry.get("disabled", True)):
@@ -137,6 +137,9 @@ def _translate(server: ClientServer, raw: object, path: Path, project: Path | No
     if is_gemini:
         entry = map_text(entry, lambda text, _: _BARE_VARIABLE.sub(r"${\1}", text))
     server.entry = map_text(entry, lambda text, _: _our_variables(text, project, server.supplied))
+    for key in ("cwd", "env_file"):
+        if project and isinstance(value := server.entry.get(key), str) and value[:1] not in "~$":
+            server.entry[key] = str(project / value)
 
 
 def _headers(entry: Entry) -> object:

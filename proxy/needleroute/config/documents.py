@@ -108,8 +108,9 @@ def _parse_toml(text: str) -> object:
 
 
 def _parse_yaml(text: str) -> object:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
 
     if len(text) > MAX_YAML_CHARACTERS:
         raise ValueError(f"YAML is limited to {MAX_YAML_CHARACTERS >> 20} MB; use JSON")

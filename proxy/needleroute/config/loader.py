@@ -146,9 +146,6 @@ def _add_client_servers(
     excluded, only = list(gating.always_exclude), dict(gating.only)
     for keys in find_server_lists(document):
         for server in read_servers(document, keys, path, project):
-            for key in ("cwd", "env_file") if in_project else ():
-                if isinstance(server.entry.get(key), str) and server.entry[key][:1] not in "~$":
-                    server.entry[key] = str(project / server.entry[key])
             servers.add_clients(server.name, server.entry, server.problem)
             excluded += [tool_glob(server.name, tool) for tool in server.denied]
             if server.allowed is not None:

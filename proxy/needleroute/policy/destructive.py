@@ -31,15 +31,15 @@ _DESTROYS_AS_VERB = _set(
     " liquidate donate exec eval bash shell powershell ssh"
 )
 _MONEY = _set(
-    "payment payout refund transfer withdrawal charge purchase trade swap transaction order"
+    "payment payout refund transfer withdrawal charge purchase trade swap transaction tx order"
 )
 _CODE = _set(
     "command cmd code script shell terminal bash sql query statement cypher python javascript js"
     " applescript process program cli arbitrary"
 )
 _DESTROYS_WITH_OBJECT = {
-    **dict.fromkeys(("run", "execute"), _CODE | _MONEY),
-    **dict.fromkeys(("create", "make", "place", "submit", "initiate", "capture"), _MONEY),
+    **dict.fromkeys(("run", "execute"), _CODE | _MONEY | {"contract"}),
+    **dict.fromkeys(("create", "make", "place", "submit", "initiate", "broadcast"), _MONEY),
     "send": _MONEY | _set("money fund token crypto coin eth btc sol usdc command"),
     "evaluate": _set("code script javascript js"),
     "write": _set("file query sql"),
@@ -51,19 +51,23 @@ _DESTROYS_WITH_OBJECT = {
     "restore": _set("backup snapshot database file"),
     **dict.fromkeys(("start", "spawn"), _set("process command shell")),
 }
-_VERBS = _READS | _ADDS | _DESTROYS | _DESTROYS_AS_VERB | set(_DESTROYS_WITH_OBJECT)
+_HARMLESS = _READS | _ADDS
+_VERBS = _HARMLESS | _DESTROYS | _DESTROYS_AS_VERB | set(_DESTROYS_WITH_OBJECT)
+_INFLECTED = _VERBS.union(*_DESTROYS_WITH_OBJECT.values())
 _CONJUNCTIONS = _set("and or then")
 _ACTION_PARAMETERS = _set("action operation op method mode command")
-_RUNNERS = _set("run execute evaluate")
+_CODE_PARAMETERS = _set("command commands cmd script sql")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_GLUED_VERB = re.compile(r"\b(get|list|delete|remove|execute)(?=[a-z]{4})")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n\n")
 _WARNING = re.compile(
     r"\b(?:irreversibl|irrevocabl|(?:cannot|can't|can not) be (?:undone|reversed|recovered)"
     r"|permanently (?:delet|remov|eras|destroy)|destructive|overwrit(?:e|ing|ten)"
     r"|(?:replac|delet|remov)(?:es?|ing) (?:all|any|the entire|(?:the )?existing)"
     r"|arbitrary (?:\w+ )?(?:code|command|sql|script|python|javascript)"
-    r"|(?:,|\band|\bor|/) ?(?:delet|remov)(?:es?|ing)\b)"
+    r"|(?:and|or|will) (?:delet|remov)(?:es?|ing)\b)"
+    r"|[,./\n] ?(?:delet|remov)(?:es?|ing)\b"
     r"|删除|删掉|清空|覆盖|转账|执行命令|削除|上書き|삭제"
     r"|\b(?:lösch|supprim|elimin(?:ar|a)\b|borra|exclui|удал)"
 )
@@ -72,17 +76,20 @@ _NEGATION = re.compile(r"\b(?:not|no|never|non|without|cannot)\b[^.;]*$|n't\b[^.
 
 
 def looks_destructive(name: str, description: str, schema: Mapping[str, Any]) -> bool:
-    name_words = _words(name)
-    if _phrase_destroys(name_words) or _offers_destructive_action(schema):
-        return True
     text = description[:_SCANNED_CHARACTERS]
+    words = _words(name)
     opening = _words(_SENTENCE_END.split(text.lstrip(), maxsplit=1)[0][:80])[:_OPENING_WORDS]
     verb = _first_verb(opening)
-    if verb in _READS and _first_verb(name_words) in _READS:
-        return False
+    if _offers_destructive_action(schema):
+        return True
+    if verb in _READS and _first_verb(words) in _READS:
+        return _phrase_destroys(words)
+    if _phrase_destroys(words):
+        # "Get the latest trades" shows that `trades_by_wallet` starts with a noun.
+        return verb not in _READS or not _DESTROYS.isdisjoint(words) or _warns(text.lower())
     if verb and _verb_destroys(verb, opening):
         return True
-    return _warns(text.lower()) or (verb is None and not _RUNNERS.isdisjoint(name_words[-1:]))
+    return _warns(text.lower()) or (_first_verb(words) not in _HARMLESS and _takes_code(schema))
 
 
 def looks_read_only(name: str, description: str, schema: Mapping[str, Any]) -> bool:
@@ -92,17 +99,16 @@ def looks_read_only(name: str, description: str, schema: Mapping[str, Any]) -> b
         _first_verb(words) in _READS
         and words[-1] not in _VERBS - _READS - _MONEY
         and _CONJUNCTIONS.isdisjoint(words)
+        and not _takes_code(schema)
         and not looks_destructive(name, description, schema)
     )
 
 
 def _words(text: str) -> list[str]:
     """Split any naming style into lower-case words, without a plural or third-person s."""
-    words = " ".join(_WORD.findall(text)).lower().split()
+    spaced = " ".join(_WORD.findall(text)).lower().replace("drag and drop", "drag")
+    words = _GLUED_VERB.sub(r"\1 ", spaced).split()
     return [word[:-1] if word[-1] == "s" and word[:-1] in _INFLECTED else word for word in words]
-
-
-_INFLECTED = _VERBS.union(*_DESTROYS_WITH_OBJECT.values())
 
 
 def _first_verb(words: Sequence[str]) -> str | None:
@@ -111,6 +117,8 @@ def _first_verb(words: Sequence[str]) -> str | None:
 
 def _verb_destroys(verb: str, words: Sequence[str]) -> bool:
     objects = _DESTROYS_WITH_OBJECT.get(verb, frozenset())
+    if verb in ("run", "execute") and words[-1] == verb:  # With no object, it runs anything.
+        return len(words) <= 2 or not objects.isdisjoint(words)
     return verb in _DESTROYS or verb in _DESTROYS_AS_VERB or not objects.isdisjoint(words)
 
 
@@ -128,16 +136,23 @@ def _phrase_destroys(words: Sequence[str]) -> bool:
 
 def _offers_destructive_action(schema: Mapping[str, Any]) -> bool:
     """Catch the tool that does several jobs, chosen by a parameter such as `action`."""
+    return any(
+        isinstance(choice, str) and _phrase_destroys(_words(choice))
+        for parameter in _parameters(schema, _ACTION_PARAMETERS)
+        if isinstance(parameter.get("enum"), list)
+        for choice in parameter["enum"]
+    )
+
+
+def _takes_code(schema: Mapping[str, Any]) -> bool:
+    return any("enum" not in parameter for parameter in _parameters(schema, _CODE_PARAMETERS))
+
+
+def _parameters(schema: Mapping[str, Any], names: frozenset[str]) -> list[dict[str, Any]]:
     properties = schema.get("properties")
     if not isinstance(properties, dict):
-        return False
-    for name in _ACTION_PARAMETERS.intersection(properties):
-        choices = properties[name].get("enum") if isinstance(properties[name], dict) else None
-        if isinstance(choices, list) and any(
-            _phrase_destroys(_words(choice)) for choice in choices if isinstance(choice, str)
-        ):
-            return True
-    return False
+        return []
+    return [properties[name] for name in names if isinstance(properties.get(name), dict)]
 
 
 def _warns(text: str) -> bool:

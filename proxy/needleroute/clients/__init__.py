@@ -1,0 +1,1 @@
+"""Finds the servers of MCP clients, imports them, and switches the clients over."""
