@@ -1,0 +1,1 @@
+"""The cost-aware LLM cascade: providers, tiers, breakers, budgets, cache and receipts."""

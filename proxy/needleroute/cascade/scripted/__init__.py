@@ -1,0 +1,1 @@
+"""A scripted provider on loopback, and the demo and benchmark that run against it."""
