@@ -21,3 +21,23 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+MAY_SKIP_IN_CI = {
+    "needs_released_needle": "needs the released Needle weights from the hub",
+    "needs_provider_keys": "needs a real provider's keys",
+}
+
+
+def pytest_configure(config):
+    for name, meaning in MAY_SKIP_IN_CI.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    may_skip = any(item.get_closest_marker(name) for name in MAY_SKIP_IN_CI)
+    if report.skipped and os.environ.get("CI") and not may_skip:
+        report.outcome, report.longrepr = "failed", f"nothing may skip in CI: {report.longrepr}"
+    return report

@@ -60,7 +60,8 @@ class _Rewriter:
         is_plain_product = (
             node.op_type in ("Gemm", "MatMul")
             and not options.get("transA")
-            and options.get("alpha", 1) == options.get("beta", 1) == 1
+            and options.get("alpha", 1) == 1
+            and (len(node.input) == 2 or options.get("beta", 1) == 1)
         )
         if is_plain_product and node.input[1] in self.matrices:
             return self._product(node, transposed=bool(options.get("transB")))

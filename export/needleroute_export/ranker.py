@@ -1,8 +1,10 @@
 """The ranker in Flax: run as the JAX backend, or exported to a checked int8 bundle."""
 
 import dataclasses
+import hashlib
 import shutil
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import fetch_checkpoint
 from needleroute_runtime.ranker_bundle import Recipe
 from needleroute_runtime.ranking import RankingModel
+from needleroute_runtime.scorer import Scorer
 from needleroute_runtime.views import views
 
 MAX_FP32_ERROR = 1e-4
@@ -46,7 +49,7 @@ class FlaxRanker:
             fingerprint += checksum(recipe.adapter)
         self.encoder = Encoder(
             TextTokenizer(self.checkpoint / ranker_bundle.TOKENIZER),
-            _jax_network(self.bert),
+            jax_network(self.bert),
             read_pooling(self.checkpoint),
             fingerprint,
         )
@@ -54,13 +57,28 @@ class FlaxRanker:
     def ranking_model(self) -> RankingModel:
         return RankingModel(self.encoder, self.recipe.scorer)
 
-    def export(self, folder: Path, notes: Mapping[str, Any] = {}) -> dict[str, float]:
-        """Write the bundle, with `notes` in its manifest, and return its agreement with Flax."""
+    @cached_property
+    def _int8(self) -> tuple[bytes, dict[str, float]]:
         graph = to_onnx(
             lambda ids: self.bert(ids), {"input_ids": (["T"], np.int32)}, ["last_hidden_state"]
         )
         int8 = quantize_int8(graph).SerializeToString()
-        agreement = self.check(graph.SerializeToString(), int8)
+        return int8, self.check(graph.SerializeToString(), int8)
+
+    def int8_encoder(self) -> Encoder:
+        """Return the encoder that `export` would write."""
+        graph, _ = self._int8
+        fingerprint = hashlib.sha256(graph).hexdigest()
+        return dataclasses.replace(
+            self.encoder, network=onnx_network(graph), fingerprint=fingerprint
+        )
+
+    def export(
+        self, folder: Path, notes: Mapping[str, Any] = {}, scorer: Scorer | None = None
+    ) -> dict[str, float]:
+        """Write the bundle, with `notes` in its manifest, and return its agreement with Flax."""
+        int8, agreement = self._int8
+        scorer = scorer or self.recipe.scorer
         base = dataclasses.replace(self.recipe.base, sha256=self.base_checksum)
         metadata = {
             **notes,
@@ -74,8 +92,8 @@ class FlaxRanker:
             shutil.copyfile(self.checkpoint / tokenizer, staging / tokenizer)
             if self.recipe.adapter is not None:
                 shutil.copyfile(self.recipe.adapter, staging / ranker_bundle.ADAPTER)
-            if self.recipe.scorer.calibration is not None:
-                self.recipe.scorer.save(staging / ranker_bundle.SCORER)
+            if scorer.calibration is not None:
+                scorer.save(staging / ranker_bundle.SCORER)
         return agreement
 
     def check(self, fp32: bytes, int8: bytes) -> dict[str, float]:
@@ -100,7 +118,7 @@ class FlaxRanker:
         return {"fp32_max_error": error, "int8_mean_cosine": cosine}
 
 
-def _jax_network(bert: Bert) -> Network:
+def jax_network(bert: Bert) -> Network:
     structure, weights = nnx.split(bert)
 
     @jax.jit

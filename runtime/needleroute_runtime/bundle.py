@@ -20,6 +20,10 @@ class BundleError(ModelUnavailableError):
     """A bundle is missing, cut off, corrupt or written by a newer release."""
 
 
+class NewerBundleError(BundleError):
+    pass
+
+
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
@@ -52,7 +56,9 @@ def open_bundle(folder: Path, kind: str) -> Bundle:
     try:
         manifest = json.loads(path.read_bytes())
         if manifest["format"] > FORMAT_VERSION:
-            raise BundleError(f"{folder} was written by a newer NeedleRoute; upgrade to use it")
+            raise NewerBundleError(
+                f"{folder} was written by a newer NeedleRoute; upgrade to use it"
+            )
         if manifest["kind"] != kind:
             raise BundleError(f"{folder} holds a {manifest['kind']} model, not a {kind} model")
         return Bundle(folder, kind, dict(manifest["metadata"]), dict(manifest["files"]))
@@ -70,8 +76,7 @@ def write_bundle(folder: Path, kind: str, metadata: dict[str, Any]) -> Iterator[
     """
     from filelock import FileLock
 
-    if folder.is_dir() and any(folder.iterdir()) and not _is_bundle(folder):
-        raise NeedleRouteError(f"{folder} holds other files; choose an empty or new folder")
+    _check_replaceable(folder, kind)
     staging, replaced, lock = (
         folder.with_name(f".{folder.name}.{suffix}") for suffix in ("new", "old", "lock")
     )
@@ -93,9 +98,19 @@ def write_bundle(folder: Path, kind: str, metadata: dict[str, Any]) -> Iterator[
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _is_bundle(folder: Path) -> bool:
+def _check_replaceable(folder: Path, kind: str) -> None:
     """Tell a bundle, even a damaged one, from a folder that holds somebody's own files."""
-    return any(folder.glob("*.int8.onnx"))
+    present = {path.name for path in folder.glob("[!.]*")}
+    try:
+        others = present - {MANIFEST, *open_bundle(folder, kind).checksums}
+    except NewerBundleError:
+        raise
+    except BundleError:
+        others = set() if any(name.endswith(".int8.onnx") for name in present) else present
+    if others:
+        raise NeedleRouteError(
+            f"{folder} holds other files, such as {min(others)}; choose an empty or new folder"
+        )
 
 
 def _seal(folder: Path, kind: str, metadata: Mapping[str, Any]) -> None:

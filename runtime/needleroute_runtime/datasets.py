@@ -42,13 +42,17 @@ def load_datasets(folder: Path) -> list[Dataset]:
 
 def load_dataset(folder: Path) -> Dataset:
     """Read `tools.jsonl` and, if it is there, `queries.jsonl`."""
-    tools = read_jsonl(folder / "tools.jsonl", _tool)
+    tools = read_tools(folder / "tools.jsonl")
     queries = folder / "queries.jsonl"
     examples = read_examples(queries) if queries.exists() else []
     named = {name for example in examples for name in (*example.gold, *example.candidates)}
     if unknown := named - {tool.id for tool in tools}:
         raise NeedleRouteError(f"{queries} names {min(unknown)!r}, which is not in tools.jsonl")
     return Dataset(folder.resolve().name, tools, examples)
+
+
+def read_tools(path: Path) -> list[ToolSpec]:
+    return read_jsonl(path, _tool)
 
 
 def read_examples(path: Path) -> list[Example]:

@@ -89,14 +89,12 @@ def with_vectors(
 class CatalogueMaker(Generic[ToolT]):
     """Makes catalogues from any part of a fixed set of tools, for scoring and training."""
 
-    def __init__(
-        self, tools: Sequence[ToolT], encoder: Encoder | None, store: VectorStore | None = None
-    ) -> None:
+    def __init__(self, tools: Sequence[ToolT], encoder: Encoder | None) -> None:
         self._encoder = encoder
         self._vocabulary = Vocabulary()
         self._entries = {tool.id: analyse(tool, self._vocabulary) for tool in tools}
         if encoder is not None:
-            list(embed(list(self._entries.values()), encoder, store))
+            list(embed(list(self._entries.values()), encoder, None))
 
     def make(self, ids: Sequence[str] | None = None) -> Catalogue[ToolT]:
         entries = [self._entries[each] for each in (self._entries if ids is None else ids)]

@@ -1,12 +1,12 @@
 """Scores a ranker on labelled requests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from needleroute_runtime.datasets import Dataset, Example
-from needleroute_runtime.entries import CatalogueMaker, VectorStore
+from needleroute_runtime.entries import CatalogueMaker
 from needleroute_runtime.ranking import RankingModel, rank
 from needleroute_runtime.scorer import TARGET_PRECISION
 
@@ -27,21 +27,21 @@ class Outcome:
         return cls(bool(example.gold), next(places, None), confidence)
 
 
-def evaluate(
-    model: RankingModel, dataset: Dataset, store: VectorStore | None = None
-) -> list[Outcome]:
-    """Rank the whole catalogue, but only its `candidates` for a request that none of them fits."""
-    maker = CatalogueMaker(dataset.tools, model.encoder, store)
+def judge(model: RankingModel, dataset: Dataset) -> Callable[[Example], Outcome]:
+    """Index the tools, and return a function that scores one request.
+
+    A request ranks the whole catalogue, or only its `candidates` if it has some and none fits.
+    """
+    maker = CatalogueMaker(dataset.tools, model.encoder)
     whole = maker.make()
-    outcomes = []
-    for example in dataset.examples:
+
+    def score(example: Example) -> Outcome:
         is_narrowed = example.candidates and not example.gold
         catalogue = maker.make(example.candidates) if is_narrowed else whole
         ranking = rank(model, catalogue, example.request, DEPTH)
-        outcomes.append(
-            Outcome.of(example, [tool.id for tool in ranking.tools], ranking.confidence)
-        )
-    return outcomes
+        return Outcome.of(example, [tool.id for tool in ranking.tools], ranking.confidence)
+
+    return score
 
 
 def accuracy(outcomes: Sequence[Outcome]) -> dict[str, float | None]:

@@ -113,10 +113,11 @@ class Indexer(Generic[ToolT]):
             return start + max(MIN_PUBLISH_SECONDS, 10 * (time.monotonic() - start))
 
         due = 0.0
-        for self.remaining in indexing.embed(entries, encoder, self._store):
+        for remaining in indexing.embed(entries, encoder, self._store):
+            self.remaining = remaining
             if self._is_interrupted():
                 break
-            if self.remaining and time.monotonic() > due:
+            if remaining and time.monotonic() > due:
                 due = publish()
         self.remaining = None
         publish()

@@ -35,7 +35,7 @@ class Vocabulary:
     def analyse(self, tool: ToolSpec, views: Views) -> np.ndarray:
         """Return `term * len(Field) + field` for each occurrence of a term in the tool."""
         name = terms(tool.name[:MAX_NAME_CHARS])
-        server = terms(tool.server[:MAX_NAME_CHARS])
+        server = [term for term in terms(tool.server[:MAX_NAME_CHARS]) if term not in name]
         description = terms(clean(tool.description, MAX_DESCRIPTION_CHARS))
         parameters = terms(views.whole[len(views.summary) :])
         examples = terms(" ".join(tool.examples))

@@ -9,7 +9,7 @@ import Stemmer
 
 # Defined by what separates words, since `\w` would break them at combining marks.
 _WORD = re.compile(
-    r"[^\s\x00-/:-@\[-`{-\xbf\u060c\u061f\u0964\u2000-\u2bff\u3000-\u3004\u3008-\u303f]+"
+    r"[^\s\x00-/:-@\[-`{-\xbf\u060c\u061f\u0964\u2000-\u2bff\u3000-\u3004\u3008-\u303f\ud800-\udfff]{1,64}"
 )
 _CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where spaces do not mark the words.

@@ -12,6 +12,7 @@ from needleroute_runtime.views import views
 
 ROWS = 24
 MAX_TOOLS = 64
+NO_TOOL = MAX_TOOLS
 MAX_REQUESTS = 128
 GROUP_SIZE = 12
 NEIGHBOURS = 24
@@ -28,18 +29,18 @@ class Batch(NamedTuple):
     slots: np.ndarray
     """Which text each token is from: tools count from 0, requests from MAX_TOOLS; -1 is padding."""
     answers: np.ndarray
-    """Each request's tool, or -1 where the batch has no request."""
+    """Each request's tool, NO_TOOL if none fits, or -1 where the batch has no request."""
     rivals: np.ndarray
-    """[requests, tools]: true where the tool takes part in the request's softmax."""
+    """[requests, tools + 1]: true where the tool takes part in the request's softmax."""
 
 
 class Pool:
     """The tools of one dataset that have requests, with each one's nearest neighbours."""
 
-    def __init__(self, dataset: Dataset, encoder: Encoder, requests_per_tool: int = 2) -> None:
+    def __init__(self, dataset: Dataset, encoder: Encoder, requests_per_tool: int = 3) -> None:
         examples = defaultdict(list)
         for example in dataset.examples:
-            for tool_id in example.gold:
+            for tool_id in example.gold or example.candidates:
                 examples[tool_id].append(example)
         self.tools = [tool for tool in dataset.tools if tool.id in examples]
         self.examples = [examples[tool.id] for tool in self.tools]
@@ -67,11 +68,13 @@ class Pool:
         servers, vectors = self.servers[members], self.vectors[members]
         same_job = (vectors @ vectors.T > SAME_JOB_COSINE) & (servers[:, None] != servers)
         answers = np.full(MAX_REQUESTS, -1, np.int32)
-        rivals = np.zeros((MAX_REQUESTS, MAX_TOOLS), bool)
-        for row, (example, answer) in enumerate(asked):
-            also_right = [self.tools[index].id in example.gold for index in members]
-            rivals[row, : len(members)] = ~(same_job[answer] | also_right)
-            answers[row], rivals[row, answer] = answer, True
+        rivals = np.zeros((MAX_REQUESTS, MAX_TOOLS + 1), bool)
+        rivals[:, NO_TOOL] = True
+        for row, (example, member) in enumerate(asked):
+            if example.gold:
+                also_right = [self.tools[index].id in example.gold for index in members]
+                rivals[row, : len(members)] = ~(same_job[member] | also_right)
+            answers[row], rivals[row, member] = member if example.gold else NO_TOOL, True
         return Batch(packer.ids, packer.positions, packer.slots, answers, rivals)
 
     def _draw(self, random: np.random.Generator) -> Iterator[int]:

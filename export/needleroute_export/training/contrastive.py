@@ -14,7 +14,10 @@ from needleroute_export.training.batches import MAX_REQUESTS, MAX_TOOLS, Batch, 
 from needleroute_export.training.loop import Schedule, train
 from needleroute_runtime.encoder import Pooling
 
+RANK = 32
 COSINE_SCALE = 20.0
+# "No tool fits" competes at this cosine, so that a cosine means something by itself.
+NO_TOOL_COSINE = 0.35
 
 
 def train_adapter(
@@ -33,7 +36,8 @@ def train_adapter(
 
     def loss(adapter: Adapter, batch: Batch) -> jax.Array:
         tools, requests = jnp.split(_embed(attach(base, adapter), pooling, batch), [MAX_TOOLS])
-        logits = jnp.where(batch.rivals, COSINE_SCALE * requests @ tools.T, MASKED)
+        cosines = jnp.pad(requests @ tools.T, ((0, 0), (0, 1)), constant_values=NO_TOOL_COSINE)
+        logits = jnp.where(batch.rivals, COSINE_SCALE * cosines, MASKED)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.answers.clip(0))
         return jnp.mean(losses, where=batch.answers >= 0)
 

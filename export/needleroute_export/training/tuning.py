@@ -1,0 +1,61 @@
+"""Adapts a ranker to one catalogue."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from needleroute_export.adapter import load_adapter, new_adapter, save_adapter
+from needleroute_export.bert_weights import load_bert
+from needleroute_export.ranker import FlaxRanker
+from needleroute_export.training.batches import Pool
+from needleroute_export.training.contrastive import RANK, train_adapter
+from needleroute_export.training.episodes import EpisodeMaker
+from needleroute_export.training.fusion import calibrate, refit_weights
+from needleroute_export.training.loop import Schedule
+from needleroute_runtime.datasets import Dataset
+from needleroute_runtime.encoder import Encoder
+from needleroute_runtime.scorer import Scorer
+
+LEARNING_RATE = 2e-3
+EXAMPLES_PER_STEP = 14
+MIN_STEPS = 20
+MAX_STEPS = 1500
+MIN_EXAMPLES_TO_CALIBRATE = 100
+EPISODES = 4000
+
+
+def tune_adapter(
+    ranker: FlaxRanker, dataset: Dataset, out: Path, checkpoints: Path, steps: int | None, seed: int
+) -> None:
+    """Train on from the ranker's adapter and write it to `out`. A stopped run resumes."""
+    steps = steps or min(MAX_STEPS, max(MIN_STEPS, len(dataset.examples) // EXAMPLES_PER_STEP))
+    schedule = Schedule(steps, LEARNING_RATE, seed=seed)
+    run = repr((ranker.encoder.fingerprint, dataset, schedule)).encode()
+    checkpoint = checkpoints / f"{hashlib.sha256(run).hexdigest()[:16]}.npz"
+    base = load_bert(ranker.checkpoint)
+    if ranker.recipe.adapter is None:
+        start = new_adapter(base, rank=RANK, first_layer=len(base.layers) // 3, seed=seed)
+    else:
+        start = load_adapter(ranker.recipe.adapter)
+    pools = [(Pool(dataset, ranker.int8_encoder()), 1.0)]
+    save_adapter(
+        train_adapter(base, start, ranker.encoder.pooling, pools, schedule, checkpoint), out
+    )
+    checkpoint.unlink()
+
+
+def tune_scorer(scorer: Scorer, encoder: Encoder, held_out: Dataset, seed: int) -> Scorer:
+    """Recalibrate for a tuned encoder. A few examples adjust a calibration but cannot found one."""
+    previous = scorer.calibration
+    if previous is None and len(held_out.examples) < MIN_EXAMPLES_TO_CALIBRATE:
+        return scorer
+    maker = EpisodeMaker(held_out, encoder)
+    whole = maker.in_whole_catalogue()
+    partial = maker.sample(EPISODES, np.random.default_rng(seed))
+    weights = refit_weights(scorer.weights, whole + partial, len(held_out.examples))
+    calibration = calibrate(weights, [whole, partial])
+    if previous is not None:  # A few hundred examples are too few to justify a lower threshold.
+        calibration = replace(calibration, threshold=max(calibration.threshold, previous.threshold))
+    return Scorer(weights, calibration)

@@ -1,0 +1,1 @@
+"""`needleroute benchmark`: accuracy, trust and latency on labelled requests."""

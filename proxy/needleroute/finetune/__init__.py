@@ -1,0 +1,1 @@
+"""`needleroute finetune`: adapts the models to a user's own tools."""

@@ -1,0 +1,100 @@
+"""Tunes the ranker on a user's examples, and switches to the result only if it is better."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from needleroute.finetune.example_files import ExampleError
+from needleroute.routing.extra import needs_export_extra
+from needleroute.routing.locations import RankerLocation, models_folder
+from needleroute_runtime.datasets import Dataset, Example
+from needleroute_runtime.errors import NeedleRouteError
+from needleroute_runtime.evaluation import accuracy, judge
+from needleroute_runtime.ranking import RankingModel
+
+MIN_EXAMPLES = 40
+HELD_OUT_SHARE = 0.1
+MIN_HELD_OUT = 8
+MAX_HELD_OUT = 2000
+
+
+def finetune_ranker(
+    location: RankerLocation, dataset: Dataset, *, steps: int | None, seed: int
+) -> dict[str, Any]:
+    training, calibration, scoring = (
+        replace(dataset, examples=part) for part in split(dataset.examples, seed)
+    )
+    with needs_export_extra("finetune"):
+        from needleroute_export.ranker import FlaxRanker
+        from needleroute_export.training.tuning import tune_adapter, tune_scorer
+
+    current = FlaxRanker(location.recipe())
+    before = _score(RankingModel(current.int8_encoder(), current.recipe.scorer), scoring)
+    with tempfile.TemporaryDirectory() as scratch:
+        adapter = Path(scratch) / "adapter.safetensors"
+        tune_adapter(current, training, adapter, models_folder() / "checkpoints", steps, seed)
+        tuned = FlaxRanker(replace(current.recipe, adapter=adapter))
+        encoder = tuned.int8_encoder()
+        scorer = tune_scorer(current.recipe.scorer, encoder, calibration, seed)
+        after = _score(RankingModel(encoder, scorer), scoring)
+        report = {
+            "examples": {
+                "training": len(training.examples),
+                "calibration": len(calibration.examples),
+                "scoring": len(scoring.examples),
+            },
+            "before": before,
+            "after": after,
+        }
+        is_better = (after["top1"], after["mrr"]) > (before["top1"], before["mrr"])
+        folder = _next_version(location) if is_better else None
+        if folder is not None:
+            tuned.export(folder, {"finetune": report}, scorer)
+    return report | {"switched": is_better, "model": folder and str(folder)}
+
+
+def roll_back(location: RankerLocation) -> Path | None:
+    """Set the newest tuned model aside, and return the bundle that is in use again."""
+    if not location.tuned:
+        raise NeedleRouteError(f"{location.setting} has no fine-tuned version to roll back")
+    newest = location.tuned[-1]
+    newest.rename(newest.with_name(f"{newest.name}.rolled-back"))
+    return location.bundle
+
+
+def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], ...]:
+    """Return the parts to train, calibrate and score on. No request is in two of them."""
+    distinct: dict[str, Example] = {}
+    for example in examples:
+        key = " ".join(example.request.casefold().split())
+        gold = (*distinct[key].gold, *example.gold) if key in distinct else example.gold
+        distinct[key] = replace(example, gold=tuple(dict.fromkeys(gold)))
+    by_tool = defaultdict(list)
+    unique = list(distinct.values())
+    for position in np.random.default_rng(seed).permutation(len(unique)):
+        by_tool[unique[position].gold[:1]].append(unique[position])
+    no_fit = by_tool.pop((), [])
+    # Each tool's examples are spread evenly along the order, so that every part is stratified.
+    placed = [(n / len(group), each) for group in by_tool.values() for n, each in enumerate(group)]
+    ordered = [example for _, example in sorted(placed, key=lambda pair: -pair[0])]
+    if len(ordered) < MIN_EXAMPLES:
+        raise ExampleError(
+            f"finetune needs at least {MIN_EXAMPLES} distinct examples and has {len(ordered)};"
+            " add --examples FILE or --generate N, or list a few under `examples:` in the config"
+        )
+    held = 2 * min(MAX_HELD_OUT, max(MIN_HELD_OUT, int(HELD_OUT_SHARE * len(ordered))))
+    return ordered[held:], ordered[:held:2] + no_fit[:MAX_HELD_OUT], ordered[1:held:2]
+
+
+def _score(model: RankingModel, dataset: Dataset) -> dict[str, Any]:
+    return accuracy(list(map(judge(model, dataset), dataset.examples)))
+
+
+def _next_version(location: RankerLocation) -> Path:
+    numbers = [int(path.name[:4]) for path in location.tuned_folder.glob("[0-9]" * 4 + "*")]
+    return location.tuned_folder / f"{max(numbers, default=0) + 1:04}"

@@ -1,0 +1,57 @@
+import itertools
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from needleroute_export.training import batches
+from needleroute_export.training.episodes import EpisodeMaker
+from needleroute_export.training.fusion import calibrate, first_choices, fit_weights
+from needleroute_export.training.loop import CHECKPOINT_EVERY, Schedule, train
+from needleroute_runtime.datasets import Example
+from tests.support.ranker import sample, shipped
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
+    def run(checkpoint, stop_at=None):
+        steps = itertools.count()
+
+        def make_batch(random):
+            if next(steps) == stop_at:
+                raise KeyboardInterrupt
+            return random.normal(3, 1, 8)
+
+        def loss(weight, batch):
+            return jnp.mean((weight - batch) ** 2)
+
+        weight = train(jnp.zeros(()), loss, make_batch, Schedule(120, 0.2), checkpoint=checkpoint)
+        return float(weight), next(steps)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "run.npz", stop_at=CHECKPOINT_EVERY + 5)
+    unbroken, _ = run(None)
+    assert run(tmp_path / "run.npz") == (unbroken, 120 - CHECKPOINT_EVERY)
+    assert unbroken == pytest.approx(3, abs=0.2)
+
+
+def test_a_batch_never_counts_a_right_tool_as_a_rival():
+    tools = sample().tools[:3]
+    examples = [
+        Example("either of two", (tools[0].id, tools[1].id)),
+        Example("not the third", (), candidates=(tools[2].id,)),
+    ]
+    dataset = replace(sample(), tools=tools, examples=examples)
+    batch = batches.Pool(dataset, shipped().encoder).batch(np.random.default_rng(0))
+    asked = batch.answers >= 0
+    in_play = zip(batch.answers[asked] == batches.NO_TOOL, batch.rivals[asked].sum(1), strict=True)
+    # Its own tool, the third and "none" for the shared request; the third and "none" for the miss.
+    assert sorted(in_play) == [(False, 3), (False, 3), (True, 2)]
+
+
+def test_a_fitted_scorer_is_calibrated_on_its_episodes():
+    episodes = EpisodeMaker(sample(), shipped().encoder).sample(1500, np.random.default_rng(0))
+    weights = fit_weights(episodes)
+    confidence, right = first_choices(weights, episodes)
+    assert confidence.mean() == pytest.approx(right.mean(), abs=0.03)
+    assert right[confidence >= calibrate(weights, [episodes]).threshold].mean() >= 0.945
