@@ -15,8 +15,9 @@ from typing import Any
 import regex
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
-from referencing import Registry
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 MAX_CPU_SECONDS = 1.0
 MAX_DEPTH = 160
@@ -58,7 +59,7 @@ def validation_error(schema: Mapping[str, Any] | bool, value: object) -> str | N
         validator = dialect(_defused(schema, value), registry=Registry())
         error = best_match(validator.iter_errors(value))
     except Unresolvable as cause:
-        return _shortened(f"the schema refers to {cause.ref!r}, which is not part of it")
+        return _unresolved(cause.ref)
     except TimeoutError:
         return f"the schema takes more than {MAX_CPU_SECONDS:g} s to check"
     except (_TooCostlyError, RecursionError):
@@ -66,6 +67,30 @@ def validation_error(schema: Mapping[str, Any] | bool, value: object) -> str | N
     except Exception as cause:  # jsonschema fails in many ways on a malformed schema.
         return _shortened(f"the schema is malformed: {cause}")
     return None if error is None else _shortened(f"{error.json_path}: {error.message}")
+
+
+def schema_problem(schema: Mapping[str, Any]) -> str | None:
+    """Say why no value could be checked against `schema`, or return None."""
+    if not isinstance(schema.get("$schema", ""), str):
+        return "$schema is not a string"
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    if problem := validation_error(dialect.META_SCHEMA, schema):
+        return problem
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    pending = [(root, Registry().resolver_with_root(root))]
+    while pending:
+        part, resolver = pending.pop()
+        if isinstance(part.contents, Mapping) and "$ref" in part.contents:
+            try:
+                resolver.lookup(part.contents["$ref"])
+            except (Unresolvable, ValueError):
+                return _unresolved(part.contents["$ref"])
+        pending += [(child, resolver.in_subresource(child)) for child in part.subresources()]
+    return None
+
+
+def _unresolved(reference: str) -> str:
+    return _shortened(f"the schema refers to {reference!r}, which is not part of it")
 
 
 def _shortened(message: str) -> str:

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from needleroute.schemas import MAX_MESSAGE, validation_error
+from needleroute.schemas import MAX_MESSAGE, schema_problem, validation_error
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 EXPLOSIVE = "^(a|a)+$"
@@ -83,6 +83,13 @@ def test_what_cannot_be_checked_is_refused(schema, value, cause, monkeypatch):
 def test_large_values_are_checked_and_reported_briefly():
     assert validation_error({"uniqueItems": True}, [{"n": n} for n in range(20_000)]) is None
     assert len(validation_error({"type": "integer"}, "x" * 10**6)) <= MAX_MESSAGE + 1
+
+
+def test_a_schema_can_be_checked_by_itself():
+    for sound in (TREE, {"$schema": DRAFT_7, "items": [{"$ref": "#/items/1"}, {"pattern": "a"}]}):
+        assert schema_problem(sound) is None
+    assert "required" in schema_problem({"required": True})
+    assert "not part of it" in schema_problem({"items": {"$ref": "#/$defs/absent"}})
 
 
 VALUES = st.recursive(

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from needleroute.cascade import complexity, receipts
@@ -15,6 +16,7 @@ from needleroute.cascade.request import AgentStepRequest
 from needleroute.cascade.results import StepResult
 from needleroute.cascade.step import Step
 from needleroute.config import Config, ConfigError
+from needleroute.home import home
 from needleroute.stores.state import Store, Transaction, open_store
 
 Embed = Callable[[str], Any]
@@ -26,8 +28,13 @@ class Cascade:
     It is safe to share between threads and event loops. Making one opens nothing.
     """
 
-    def __init__(self, config: Config, embed: Embed | None = None) -> None:
-        """`embed` is the ranker's `Router.embed`, on which the learned complexity head sits."""
+    def __init__(
+        self, config: Config, embed: Embed | None = None, *, folder: Path | None = None
+    ) -> None:
+        """`embed` is the ranker's `Router.embed`, on which the learned complexity head sits.
+
+        `folder` holds the key and the SQLite state. It defaults to NEEDLEROUTE_HOME.
+        """
         self.config = config.cascade
         self.endpoints = configured_endpoints(config)
         if not self.endpoints:
@@ -35,8 +42,8 @@ class Cascade:
         named = (endpoint for endpoint in self.endpoints if endpoint.id == self.config.baseline)
         self.baseline = next(named, max(self.endpoints, key=lambda endpoint: endpoint.level))
         self.has_several_tiers = len({endpoint.level for endpoint in self.endpoints}) > 1
-        self.keyring = Keyring(config.state)
-        self._state = config.state
+        self._state, self._folder = config.state, folder or home()
+        self.keyring = Keyring(self._state, self._folder)
         self._embed = embed if self.config.learned_complexity else None
 
     @classmethod
@@ -86,7 +93,7 @@ class Cascade:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self._state)
+        return open_store(self._state, self._folder)
 
     @cached_property
     def settings_digest(self) -> bytes:

@@ -6,7 +6,6 @@ import secrets
 from pathlib import Path
 
 from needleroute.config.cascade import StateConfig
-from needleroute.home import home
 from needleroute.stores.files import write_atomically
 from needleroute.stores.sqlite import StoreError
 from needleroute.stores.state import Transaction
@@ -18,9 +17,9 @@ MIN_KEY_LENGTH = 32
 class Keyring:
     """The key is the variable's value, or else one generated beside the state."""
 
-    def __init__(self, config: StateConfig) -> None:
+    def __init__(self, config: StateConfig, folder: Path) -> None:
         self._secret = os.environ.get(KEY_VARIABLE, "").strip()
-        self._path = home() / "receipts.key"
+        self._path = folder / "receipts.key"
         self.is_in_store = config.url is not None and not self._secret
         self.source = (
             KEY_VARIABLE if self._secret else "Redis" if self.is_in_store else str(self._path)
@@ -28,9 +27,9 @@ class Keyring:
 
     def sign(self, transaction: Transaction, purpose: bytes, data: bytes = b"") -> bytes:
         """HMAC-SHA256. The purpose keeps a signature made for one use from serving another."""
-        return hmac.digest(self._key(transaction), purpose + b"\n" + data, "sha256")
+        return hmac.digest(self.key(transaction), purpose + b"\n" + data, "sha256")
 
-    def _key(self, transaction: Transaction) -> bytes:
+    def key(self, transaction: Transaction) -> bytes:
         if self.is_in_store:  # Replicas must agree on it, even after the store was emptied.
             if transaction.get("key") is None:
                 transaction.put("key", secrets.token_hex(32))

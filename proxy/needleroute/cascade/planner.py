@@ -86,8 +86,8 @@ class Planner:
     def choose(
         self, accounts: Sequence[Account], health: dict[str, Health], now: float
     ) -> Option | DeadEnd:
-        end = DeadEnd()
         tried = {attempt.option.endpoint.id: attempt for attempt in self.attempts}
+        end = DeadEnd(dict.fromkeys(tried, ""))  # The hops come first, in their order.
         for option in ranked(self._options, health, self.level, self._config, now):
             name = option.endpoint.id
             wait_s = health[name].wait_s(now) or None

@@ -22,6 +22,7 @@ from needleroute.cascade.request import (
 )
 from needleroute.cascade.results import BudgetExceededError, CascadeError, StepResult
 from needleroute.cascade.threads import in_thread
+from needleroute.cascade.validation import check_output_schema
 from needleroute.config.cascade import TIERS
 from needleroute.stores.sqlite import StoreError
 from needleroute.stores.state import T, Transaction
@@ -121,6 +122,8 @@ class Step:
 
     def _plan(self) -> Planner:
         cascade, request = self._cascade, self._request
+        if request.require_json_schema is not None:
+            check_output_schema(request.require_json_schema)
         tier = request.tier
         if tier is None:
             complexity = cascade.classify(request, learned=cascade.has_several_tiers)
@@ -156,6 +159,7 @@ class Step:
         """Settle the last hop in the same transaction as the next change."""
 
         def both(state: Transaction) -> T:
+            self._cascade.keyring.key(state)  # Nothing is spent that could not be signed for.
             if self._unsettled is not None:
                 self._unsettled.settle(state, self._cascade.config.breaker)
             return change(state)

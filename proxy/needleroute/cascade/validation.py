@@ -1,12 +1,14 @@
 """Decides whether an answer may be given to the caller."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from needleroute.cascade.providers.base import Answer
-from needleroute.cascade.request import AgentStepRequest, from_json
+from needleroute.cascade.request import AgentStepRequest, InvalidRequestError, from_json, to_json
 
 MAX_REFUSAL_LENGTH = 400
+MAX_SCHEMA_BYTES = 256_000
 _REFUSAL = re.compile(
     r"(?:(?:i['’]?m |i am )?sorry|i apologi[sz]e|unfortunately|as an ai[^,.]*)?[,.]? ?(?:but )?"
     r"i(?: can['’]?t| cannot| won['’]t|(?:['’]m| am) (?:unable|not able) to) "
@@ -35,6 +37,22 @@ def schema_error(schema: Any, value: object) -> str | None:
     from needleroute.schemas import validation_error  # Slow to import, and often not needed.
 
     return validation_error(schema, value)
+
+
+def check_output_schema(schema: dict[str, Any]) -> None:
+    """Every answer would fail a broken schema, so refuse it before any is paid for."""
+    text = to_json(schema)
+    if len(text) > MAX_SCHEMA_BYTES:
+        raise InvalidRequestError(f"require_json_schema is over {MAX_SCHEMA_BYTES:,} bytes")
+    if problem := _schema_problem(text):
+        raise InvalidRequestError(f"require_json_schema is malformed: {problem}")
+
+
+@lru_cache(maxsize=128)
+def _schema_problem(text: bytes) -> str | None:
+    from needleroute.schemas import schema_problem
+
+    return schema_problem(from_json(text))
 
 
 def _bad_calls(answer: Answer, request: AgentStepRequest) -> Rejection | None:

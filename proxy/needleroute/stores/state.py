@@ -4,10 +4,10 @@ Budgets, breakers, the cache and receipts are written once, against this protoco
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from needleroute.config.cascade import StateConfig
-from needleroute.home import home
 from needleroute.stores.sqlite import StoreError
 
 T = TypeVar("T")
@@ -41,12 +41,12 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-def open_store(config: StateConfig) -> Store:
+def open_store(config: StateConfig, folder: Path) -> Store:
     """Return the configured store. Nothing is opened until it is used."""
     if config.url is None:
         from needleroute.stores.sqlite_state import SqliteStore
 
-        return SqliteStore(home() / "cascade.sqlite")
+        return SqliteStore(folder / "cascade.sqlite")
     try:
         from needleroute.stores.redis_state import RedisStore
     except ImportError as error:
