@@ -27,7 +27,7 @@ class OAuthConfig(Section):
 class UpstreamConfig(Section):
     name: str = Field(min_length=1)
     transport: Literal["stdio", "http", "sse"] | None = None
-    """Unset means stdio with `command`, and with `url` streamable HTTP, or SSE if it ends in /sse."""
+    """Unset means stdio for a `command`, SSE for a `url` that ends in /sse, and else HTTP."""
     command: tuple[str, ...] = ()
     """The program and its arguments."""
     env: dict[str, str] = Field(default={}, repr=False)
@@ -72,7 +72,7 @@ class ServerConfig(Section):
     tokens: tuple[TokenConfig, ...] = ()
     """Bearer tokens for `serve --http`. Any address but loopback needs at least one."""
     allowed_hosts: tuple[str, ...] = ()
-    """Host names that HTTP clients may use, beside loopback and the bound address."""
+    """Host names that HTTP clients may use, beside loopback's."""
     allowed_origins: tuple[str, ...] = ()
     """Origins, such as https://app.example.com, whose requests are accepted beside loopback's."""
     eager_servers: int = Field(default=8, ge=0)

@@ -1,0 +1,1 @@
+"""The MCP server that clients see, over stdio and HTTP."""

@@ -1,0 +1,1 @@
+"""Streamable HTTP for many clients, in both eras."""

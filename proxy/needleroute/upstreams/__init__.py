@@ -1,0 +1,1 @@
+"""The servers behind the proxy: starting, speaking to and supervising them."""

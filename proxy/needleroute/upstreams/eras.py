@@ -1,0 +1,154 @@
+"""What differs between a legacy and a modern server: the handshake, questions and subscriptions."""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from needleroute.upstreams.connection import Connection
+from needleroute.upstreams.errors import UpstreamError
+from needleroute.upstreams.link import Caller
+from needleroute.wire import protocol
+from needleroute.wire.protocol import Json, RpcError, object_at
+
+MAX_ROUNDS = 32
+_PROBE_SECONDS = 1.0
+_RELISTEN_SECONDS = 1.0
+_STATE_ONLY_PAUSE_SECONDS = 0.1
+
+
+async def shake_hands(connection: Connection, modern: bool, capabilities: Json) -> None:
+    """Try the wanted era first, then the other."""
+    if not modern:
+        try:
+            await _initialize(connection, capabilities)
+        except RpcError:
+            if not _adopt(connection, await _discover(connection)):
+                raise
+        return
+
+    probe = asyncio.create_task(_discover(connection))
+    try:
+        await asyncio.wait([probe], timeout=_PROBE_SECONDS)
+        if probe.done() and _adopt(connection, probe.result()):
+            return
+        # Silence means a slow start or a legacy server that ignores the probe; this tells which.
+        try:
+            await _initialize(connection, capabilities)
+        except RpcError:
+            if not _adopt(connection, await probe):
+                raise
+        else:
+            if probe.done():
+                _adopt(connection, probe.result())
+    finally:
+        probe.cancel()
+
+
+async def _discover(connection: Connection) -> Json:
+    with suppress(RpcError, UpstreamError):  # A lost link also fails whatever is tried next.
+        return await connection.request("server/discover", {}, modern=True, timeout=math.inf)
+    return {}
+
+
+def _adopt(connection: Connection, discovered: Json) -> bool:
+    versions = discovered.get("supportedVersions")
+    if isinstance(versions, list) and protocol.MODERN_VERSION in versions:
+        connection.modern = True
+        _note_offer(connection, discovered)
+    return connection.modern
+
+
+async def _initialize(connection: Connection, capabilities: Json) -> None:
+    params = {
+        "protocolVersion": protocol.LEGACY_VERSIONS[-1],
+        "capabilities": capabilities if connection.config.interactive else {},
+        "clientInfo": protocol.implementation(),
+    }
+    _note_offer(connection, await connection.request("initialize", params, timeout=math.inf))
+    connection.notify("notifications/initialized")
+
+
+def _note_offer(connection: Connection, result: Json) -> None:
+    connection.capabilities = object_at(result, "capabilities")
+    instructions = result.get("instructions")
+    connection.instructions = instructions if isinstance(instructions, str) else ""
+
+
+async def call_in_turn(connection: Connection, method: str, params: Json, caller: Caller) -> Json:
+    """Call a legacy server that clients share. All who cannot be asked questions go together."""
+    can_be_asked = "elicitation" in caller.capabilities or "sampling" in caller.capabilities
+    await connection.turns.acquire(caller.owner if can_be_asked else None)
+    try:
+        return await connection.request(method, params, caller)
+    finally:
+        connection.turns.release()
+
+
+async def call_modern(
+    connection: Connection,
+    method: str,
+    params: Json,
+    caller: Caller,
+    input_schema: Mapping[str, Any] | None,
+    finish_rounds: bool,
+) -> Json:
+    """A modern client gets `input_required` as it is, unless `finish_rounds`."""
+    retry: Json = {}
+    for _ in range(MAX_ROUNDS):
+        result = await connection.request(method, params | retry, caller, input_schema=input_schema)
+        if result.get("resultType") != "input_required" or (caller.modern and not finish_rounds):
+            return result
+        retry = await _collect_input(result, caller)
+    raise UpstreamError(f"asked for input more than {MAX_ROUNDS} times in one call")
+
+
+async def _collect_input(result: Json, caller: Caller) -> Json:
+    questions = object_at(result, "inputRequests")
+    answers = {}
+    for key in questions:
+        question = object_at(questions, key)
+        params = object_at(question, "params")
+        if params.get("mode") == "url" and not caller.modern:
+            params = {"elicitationId": os.urandom(8).hex(), **params}
+        answers[key] = await caller.ask(str(question.get("method")), params)
+    if not answers:
+        await asyncio.sleep(_STATE_ONLY_PAUSE_SECONDS)
+    retry = {"inputResponses": answers, "requestState": result.get("requestState")}
+    return {key: value for key, value in retry.items() if value not in (None, {})}
+
+
+async def watch_lists(connection: Connection, on_gap: Callable[[], None]) -> None:
+    """Keep list changes coming. A legacy server sends them unasked."""
+    wanted = {
+        f"{kind}ListChanged": True
+        for kind in protocol.LIST_CHANGED
+        if object_at(connection.capabilities, kind).get("listChanged")
+    }
+    if connection.modern and wanted:
+        await _listen(connection, wanted, on_gap)
+
+
+async def watch_resource(connection: Connection, uri: str) -> None:
+    """Keep one resource's updates coming until cancelled."""
+    if connection.modern:
+        await _listen(connection, {"resourceSubscriptions": [uri]}, lambda: None)
+        return
+    with suppress(RpcError, UpstreamError):
+        try:
+            await connection.request("resources/subscribe", {"uri": uri})
+            await asyncio.Event().wait()
+        finally:
+            await connection.request("resources/unsubscribe", {"uri": uri})
+
+
+async def _listen(connection: Connection, wanted: Json, on_gap: Callable[[], None]) -> None:
+    with suppress(RpcError):
+        while True:
+            with suppress(UpstreamError):
+                params = {"notifications": wanted}
+                await connection.request("subscriptions/listen", params, timeout=math.inf)
+            await asyncio.sleep(_RELISTEN_SECONDS)
+            on_gap()

@@ -1,0 +1,1 @@
+from tests.support.proxies import proxies  # noqa: F401
