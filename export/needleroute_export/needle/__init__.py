@@ -1,0 +1,1 @@
+"""Needle in Flax: the network, its checkpoints, export and fine-tuning."""

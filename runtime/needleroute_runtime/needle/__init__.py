@@ -1,0 +1,1 @@
+"""Needle at serving time: its prompt, its tokenizer and constrained decoding."""
