@@ -47,6 +47,12 @@ def merge(model: Bert, adapter: Adapter) -> Bert:
     return merged
 
 
+def scaled(adapter: Adapter, factor: float) -> Adapter:
+    return {
+        name: array * factor if name.endswith(".up") else array for name, array in adapter.items()
+    }
+
+
 def save_adapter(adapter: Adapter, path: Path) -> None:
     save_file({name: np.asarray(array, np.float16) for name, array in adapter.items()}, path)
 

@@ -4,6 +4,8 @@ Weights get one scale for each output channel or table row. Activations are quan
 with one scale for each tensor, so the runtime never puts two texts in one call.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -61,14 +63,17 @@ class _Rewriter:
             node.op_type in ("Gemm", "MatMul")
             and not options.get("transA")
             and options.get("alpha", 1) == 1
-            and (len(node.input) == 2 or options.get("beta", 1) == 1)
+            and options.get("beta", 1) in (0, 1)
         )
         if is_plain_product and node.input[1] in self.matrices:
-            return self._product(node, transposed=bool(options.get("transB")))
+            bias = node.input[2:] if options.get("beta", 1) else []
+            return self._product(node, bias, transposed=bool(options.get("transB")))
         return [node]
 
-    def _product(self, node: onnx.NodeProto, *, transposed: bool) -> list[onnx.NodeProto]:
-        activations, name, *bias = node.input
+    def _product(
+        self, node: onnx.NodeProto, bias: Sequence[str], *, transposed: bool
+    ) -> list[onnx.NodeProto]:
+        activations, name = node.input[:2]
         matrix = self.matrices[name].T if transposed else self.matrices[name]
         name = f"{name}.{'rows' if transposed else 'columns'}"
         nodes = []

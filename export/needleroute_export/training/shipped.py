@@ -2,14 +2,14 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
 
-from needleroute_export.adapter import new_adapter, save_adapter
+from needleroute_export.adapter import new_adapter, save_adapter, scaled
 from needleroute_export.ranker import FlaxRanker
 from needleroute_export.training.batches import Pool
 from needleroute_export.training.contrastive import RANK, train_adapter
@@ -21,14 +21,18 @@ from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.hub import MINILM
 from needleroute_runtime.ranker_bundle import ADAPTER, SHIPPED, Recipe
 from needleroute_runtime.scorer import Scorer
+from needleroute_runtime.terms import terms
+from needleroute_runtime.views import views
 
 HELD_OUT_PERCENT = 15
-FIRST_LAYER = 2
-SCHEDULE = Schedule(steps=1000, learning_rate=2e-3)
-TLDR_SHARE = 0.2
+SCHEDULE = Schedule(steps=1200, learning_rate=2e-3)
+# Going only part of the way to the trained weights keeps more of what MiniLM knew.
+KEPT_SHARE = 0.5
+TLDR_SHARE = 0.25
 EPISODES = {"mcp_catalog": 12_000, "seal_tools": 8000, "tldr": 4000, "clinc150": 4000}
 MAX_REQUESTS = 4000
 NAMING_SHARE = 0.1
+KEYWORD_SEARCH_SHARE = 0.3
 
 
 def is_held_out(server: str) -> bool:
@@ -51,9 +55,9 @@ def train_encoder(sources: dict[str, Dataset], work: Path) -> None:
     mcp, seal, tldr = (_part(sources[n], False) for n in ("mcp_catalog", "seal_tools", "tldr"))
     schemas = Dataset("schemas", mcp.tools + seal.tools, mcp.examples + seal.examples)
     pools = [(Pool(schemas, encoder), 1 - TLDR_SHARE), (Pool(tldr, encoder, 2), TLDR_SHARE)]
-    start = new_adapter(untrained.bert, rank=RANK, first_layer=FIRST_LAYER)
+    start = new_adapter(untrained.bert, rank=RANK, first_layer=0)
     adapter = train_adapter(untrained.bert, start, "mean", pools, SCHEDULE, work / "encoder.npz")
-    save_adapter(adapter, work / ADAPTER)
+    save_adapter(scaled(adapter, KEPT_SHARE), work / ADAPTER)
 
 
 def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> dict[str, list[Episode]]:
@@ -64,6 +68,8 @@ def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> dict[str
         unseen = source if name == "clinc150" else _part(source, True)
         picks = random.permutation(len(unseen.examples))[:MAX_REQUESTS]
         unseen = replace(unseen, examples=[unseen.examples[pick] for pick in picks])
+        if name in ("mcp_catalog", "seal_tools"):
+            unseen.examples.extend(_keyword_searches(unseen, random))
         if name == "mcp_catalog":  # The other servers join as distractors, to reach 10,000 tools.
             unseen = _with_service_names(replace(unseen, tools=source.tools), random)
         episodes[name] = EpisodeMaker(unseen, encoder).sample(EPISODES[name], random)
@@ -84,6 +90,15 @@ def _about(dataset: Dataset) -> Dataset:
 
     examples = [each for each in dataset.examples if concerns(each.gold or each.candidates)]
     return replace(dataset, examples=examples)
+
+
+def _keyword_searches(dataset: Dataset, random: np.random.Generator) -> Iterator[Example]:
+    """Written requests mostly avoid a tool's own words, but agents often search by just those."""
+    for tool in dataset.tools:
+        words = [word for word in dict.fromkeys(views(tool).summary.split()) if terms(word)]
+        if words and random.random() < KEYWORD_SEARCH_SHARE:
+            picks = np.sort(random.permutation(len(words))[: random.integers(1, 6)])
+            yield Example(" ".join(words[pick].strip(":.,") for pick in picks), (tool.id,))
 
 
 def _with_service_names(dataset: Dataset, random: np.random.Generator) -> Dataset:

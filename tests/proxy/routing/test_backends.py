@@ -22,7 +22,8 @@ sys.modules.update(dict.fromkeys(sys.argv[1:]))
 from needleroute import Router
 router = Router(json.load(sys.stdin))
 found, decision = router.search("take a screenshot"), router.route("take_screenshot")
-print(json.dumps([found.backend, found.hits[0].tool.name, decision.decided_by, router.backend.reason]))
+first = found.hits[0].tool.name
+print(json.dumps([found.backend, first, decision.decided_by, router.backend.reason]))
 """
 
 
