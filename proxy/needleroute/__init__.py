@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from needleroute.cascade.engine import Cascade
-    from needleroute.cascade.request import AgentStepRequest
+    from needleroute.cascade.receipts import Hop, Receipt
+    from needleroute.cascade.request import AgentStepRequest, InvalidRequestError, ToolCall
     from needleroute.cascade.results import BudgetExceededError, CascadeError, StepResult
     from needleroute.config import Config, ConfigError, load_config
     from needleroute.policy.tool import Tool
@@ -22,11 +23,15 @@ __all__ = [
     "ConfigError",
     "Decision",
     "Hit",
+    "Hop",
+    "InvalidRequestError",
     "NeedleRouteError",
+    "Receipt",
     "Router",
     "SearchResult",
     "StepResult",
     "Tool",
+    "ToolCall",
     "load_config",
 ]
 
@@ -34,6 +39,8 @@ _MODULES = (
     "needleroute_runtime.errors",
     "needleroute.config",
     "needleroute.routing.router",
+    "needleroute.cascade.request",
+    "needleroute.cascade.receipts",
     "needleroute.cascade.results",
     "needleroute.cascade.engine",
 )

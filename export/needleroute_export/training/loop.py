@@ -1,7 +1,9 @@
 """The one training loop: seeded, bounded and resumable."""
 
+import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +23,14 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.0
     seed: int = 0
+
+
+@contextmanager
+def resumable(folder: Path, run: object) -> Iterator[Path]:
+    """Yield a checkpoint path that only an identical `run` gets, and delete it after success."""
+    checkpoint = folder / f"{hashlib.sha256(ascii(run).encode()).hexdigest()[:16]}.npz"
+    yield checkpoint
+    checkpoint.unlink(missing_ok=True)
 
 
 def train(

@@ -1,6 +1,5 @@
 """Adapts a ranker to one catalogue."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from needleroute_export.training.batches import Pool
 from needleroute_export.training.contrastive import RANK, train_adapter
 from needleroute_export.training.episodes import EpisodeMaker
 from needleroute_export.training.fusion import calibrate, refit_weights
-from needleroute_export.training.loop import Schedule
+from needleroute_export.training.loop import Schedule, resumable
 from needleroute_runtime.datasets import Dataset
 from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.scorer import Scorer
@@ -32,18 +31,15 @@ def tune_adapter(
     """Train on from the ranker's adapter and write it to `out`. A stopped run resumes."""
     steps = steps or min(MAX_STEPS, max(MIN_STEPS, len(dataset.examples) // EXAMPLES_PER_STEP))
     schedule = Schedule(steps, LEARNING_RATE, seed=seed)
-    run = repr((ranker.encoder.fingerprint, dataset, schedule)).encode()
-    checkpoint = checkpoints / f"{hashlib.sha256(run).hexdigest()[:16]}.npz"
     base = load_bert(ranker.checkpoint)
     if ranker.recipe.adapter is None:
-        start = new_adapter(base, rank=RANK, first_layer=len(base.layers) // 3, seed=seed)
+        start = new_adapter(base, rank=RANK, first_layer=0, seed=seed)
     else:
         start = load_adapter(ranker.recipe.adapter)
     pools = [(Pool(dataset, ranker.int8_encoder()), 1.0)]
-    save_adapter(
-        train_adapter(base, start, ranker.encoder.pooling, pools, schedule, checkpoint), out
-    )
-    checkpoint.unlink()
+    with resumable(checkpoints, (ranker.encoder.fingerprint, dataset, schedule)) as checkpoint:
+        adapter = train_adapter(base, start, ranker.encoder.pooling, pools, schedule, checkpoint)
+        save_adapter(adapter, out)
 
 
 def tune_scorer(scorer: Scorer, encoder: Encoder, held_out: Dataset, seed: int) -> Scorer:

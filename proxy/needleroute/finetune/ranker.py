@@ -13,7 +13,6 @@ from needleroute.finetune.example_files import ExampleError
 from needleroute.routing.extra import needs_export_extra
 from needleroute.routing.locations import RankerLocation, models_folder
 from needleroute_runtime.datasets import Dataset, Example
-from needleroute_runtime.errors import NeedleRouteError
 from needleroute_runtime.evaluation import accuracy, judge
 from needleroute_runtime.ranking import RankingModel
 
@@ -24,7 +23,7 @@ MAX_HELD_OUT = 2000
 
 
 def finetune_ranker(
-    location: RankerLocation, dataset: Dataset, *, steps: int | None, seed: int
+    location: RankerLocation, dataset: Dataset, folder: Path, *, steps: int | None, seed: int
 ) -> dict[str, Any]:
     training, calibration, scoring = (
         replace(dataset, examples=part) for part in split(dataset.examples, seed)
@@ -52,19 +51,9 @@ def finetune_ranker(
             "after": after,
         }
         is_better = (after["top1"], after["mrr"]) > (before["top1"], before["mrr"])
-        folder = _next_version(location) if is_better else None
-        if folder is not None:
+        if is_better:
             tuned.export(folder, {"finetune": report}, scorer)
-    return report | {"switched": is_better, "model": folder and str(folder)}
-
-
-def roll_back(location: RankerLocation) -> Path | None:
-    """Set the newest tuned model aside, and return the bundle that is in use again."""
-    if not location.tuned:
-        raise NeedleRouteError(f"{location.setting} has no fine-tuned version to roll back")
-    newest = location.tuned[-1]
-    newest.rename(newest.with_name(f"{newest.name}.rolled-back"))
-    return location.bundle
+    return report | {"switched": is_better, "model": str(folder) if is_better else None}
 
 
 def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], ...]:
@@ -93,8 +82,3 @@ def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], ...]:
 
 def _score(model: RankingModel, dataset: Dataset) -> dict[str, Any]:
     return accuracy(list(map(judge(model, dataset), dataset.examples)))
-
-
-def _next_version(location: RankerLocation) -> Path:
-    numbers = [int(path.name[:4]) for path in location.tuned_folder.glob("[0-9]" * 4 + "*")]
-    return location.tuned_folder / f"{max(numbers, default=0) + 1:04}"

@@ -3,14 +3,14 @@
 import logging
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from needleroute.routing.extra import needs_export_extra
 from needleroute.routing.locations import RankerLocation
 from needleroute.routing.results import Backend
 from needleroute_runtime.bundle import BundleError, open_bundle, write_bundle
 from needleroute_runtime.errors import NeedleRouteError
-from needleroute_runtime.ranker_bundle import KIND, SHIPPED, load_bundle, load_optimum
+from needleroute_runtime.ranker_bundle import GRAPH, KIND, SHIPPED, load_bundle, load_optimum
 from needleroute_runtime.ranking import RankingModel
 
 if TYPE_CHECKING:
@@ -39,6 +39,14 @@ def load_backend(setting: str, *, reference: bool) -> tuple[RankingModel, Backen
     return model, _announce("jax", problems, setting)
 
 
+def export_ranker(location: RankerLocation, out: Path | None) -> dict[str, Any]:
+    """Export into `out`, or else to where `load_backend` looks, and report on the result."""
+    folder = out / KIND if out else (location.tuned or [location.exported])[-1]
+    notes = open_bundle(bundle, KIND).metadata if (bundle := location.bundle) else {}
+    agreement = _flax(location).export(folder, notes)
+    return {"folder": str(folder), "bytes": (folder / GRAPH).stat().st_size, **agreement}
+
+
 def _load_onnx(location: RankerLocation, problems: list[str]) -> tuple[RankingModel, Path | str]:
     bundle = location.bundle
     if bundle not in (None, SHIPPED):
@@ -55,7 +63,7 @@ def _load_onnx(location: RankerLocation, problems: list[str]) -> tuple[RankingMo
             problems.append(f"{damage}; {_restore_shipped(location.exported)}")
         return model, SHIPPED
     try:
-        _flax(location).export(location.exported)
+        export_ranker(location, None)
     except _UNAVAILABLE as error:
         try:
             return load_optimum(location.source), location.setting
@@ -74,7 +82,7 @@ def _load_own_bundle(location: RankerLocation, folder: Path, problems: list[str]
         if folder not in location.tuned:  # A folder that the user named is not ours to rewrite.
             raise BundleError(f"{error}; `needleroute export --out` rebuilds it") from error
         problems.append(str(error))
-    _flax(location).export(folder, open_bundle(folder, KIND).metadata)
+    export_ranker(location, None)
     problems.append("it was exported again")
     return load_bundle(folder)
 
@@ -91,7 +99,7 @@ def _restore_shipped(folder: Path) -> str:
 
 
 def _flax(location: RankerLocation) -> "FlaxRanker":
-    with needs_export_extra("JAX"):
+    with needs_export_extra("running or exporting the Flax model"):
         from needleroute_export.ranker import FlaxRanker
     return FlaxRanker(location.recipe())
 

@@ -34,11 +34,16 @@ class Case:
             return self._decision("undecided", None, None, cause, reason)
         first = self.found.hits[0]
         reason = f"confidence {self.found.confidence:.2f} reaches the threshold of {threshold:.2f}"
+        close = [hit.tool for hit in self.found.hits if hit.score >= _IN_DOUBT * first.score]
+        # A trained Needle head has no calibration of its own, so it can object but not decide.
+        head = writer.scores(self.request, close) if len(close) > 1 else None
+        if head and max(head) > head[0]:
+            reason = f"Needle prefers {close[head.index(max(head))].id} to {first.tool.id}"
+            return self._decision("undecided", None, None, "models_disagree", reason)
         arguments: Arguments | None = None
         if self.supplied is None and _takes_nothing(first.tool):
             arguments = {}
         elif self.supplied is None:
-            close = [hit.tool for hit in self.found.hits if hit.score >= _IN_DOUBT * first.score]
             call = writer.write(self.request, close)
             arguments = call.arguments if call and call.tool is first.tool else None
         return self._decision("local", first.tool, arguments, "confident", reason)

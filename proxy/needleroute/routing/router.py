@@ -196,6 +196,8 @@ class Router:
 
     def close(self) -> None:
         self._close_index()
+        if cascade := vars(self).get("cascade"):
+            cascade.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def __enter__(self) -> Self:

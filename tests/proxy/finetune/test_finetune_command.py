@@ -24,6 +24,11 @@ def finetune(*arguments):
     return CliRunner().invoke(main, ["finetune", "--json", *map(str, arguments)])
 
 
+def tuned(examples, steps):
+    result = finetune("--tools", TOOLS, "--examples", examples, "--steps", steps)
+    return json.loads(result.stdout)["ranker"]
+
+
 def write_examples(path, pairs):
     path.write_text("request,tool\n" + "".join(f"{request},{tool}\n" for request, tool in pairs))
     return path
@@ -42,7 +47,7 @@ def small_batches(monkeypatch):
 def test_a_better_model_is_switched_to_and_can_be_rolled_back(tmp_path):
     pairs = [(phrase.format(word), tool) for word, tool in SLANG.items() for phrase in PHRASES]
     examples = write_examples(tmp_path / "examples.csv", pairs)
-    report = json.loads(finetune("--tools", TOOLS, "--examples", examples, "--steps", 40).stdout)
+    report = tuned(examples, steps=40)
     assert report["switched"]
     assert report["before"]["top1"] < 0.3 < 0.8 < report["after"]["top1"]
     assert first_tool("time for the walrus") == "git_commit"
@@ -55,7 +60,7 @@ def test_a_better_model_is_switched_to_and_can_be_rolled_back(tmp_path):
 def test_a_model_that_is_no_better_is_not_switched_to(tmp_path, home):
     pairs = [(tool.name, tool.id) for tool in sample().tools]
     examples = write_examples(tmp_path / "examples.csv", pairs)
-    report = json.loads(finetune("--tools", TOOLS, "--examples", examples, "--steps", 1).stdout)
+    report = tuned(examples, steps=1)
     assert (report["before"]["top1"], report["switched"], report["model"]) == (1, False, None)
     assert not list(home.rglob("*.onnx"))
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from needleroute.cli.options import config_option, echo_json, json_option
-from needleroute.cli.terminal import echo_table, printable
+from needleroute.cli.terminal import echo_heading, echo_table, printable
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -39,28 +39,32 @@ def command(
     config_path: Path | None,
     as_json: bool,
 ) -> None:
-    """Adapt the ranker to your tools; switch only if it is better."""
+    """Adapt the models to your tools; switch only if they are better."""
     from needleroute.config import load_config
-    from needleroute.finetune.ranker import finetune_ranker, roll_back
+    from needleroute.finetune.runs import finetune, roll_back
     from needleroute.finetune.sources import gather
-    from needleroute.routing.locations import RankerLocation
 
     config = load_config(config_path)
-    location = RankerLocation(config.toolgate.embedding_model)
     if rollback:
-        report: dict[str, Any] = {"model": str(roll_back(location) or location.setting)}
+        reports = roll_back(config)
     else:
         dataset = gather(config, tools_file, example_files, generate)
-        report = finetune_ranker(location, dataset, steps=steps, seed=seed)
+        reports = finetune(config, dataset, steps=steps, seed=seed)
     if as_json:
-        echo_json(report)
-        return
-    if not rollback:
-        click.echo(f"On {report['examples']['scoring']:,} held-out examples:")
+        echo_json(reports)
+    else:
+        for name, report in reports.items():
+            _echo_report(name, report)
+
+
+def _echo_report(name: str, report: dict[str, Any]) -> None:
+    echo_heading(name)
+    if "before" in report:
         rows = [
-            [when, *(f"{v:.1%}" for v in report[when].values())] for when in ("before", "after")
+            [when, *("-" if value is None else f"{value:.1%}" for value in report[when].values())]
+            for when in ("before", "after")
         ]
-        echo_table([["", *report["before"]], *rows])
+        echo_table([["on held-out examples", *report["before"]], *rows])
     if report["model"]:
         click.echo(printable(f"Now in use: {report['model']}. Restart running proxies to load it."))
     else:
