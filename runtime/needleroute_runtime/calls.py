@@ -18,8 +18,9 @@ class Proposal:
 
 
 class CallModel(Protocol):
-    threshold: float
-    """Proposals below this confidence are not to be used."""
+    @property
+    def threshold(self) -> float:
+        """Proposals below this confidence are not to be used."""
 
     def propose(self, request: str, candidates: Sequence[ToolSpec]) -> Proposal | None: ...
 

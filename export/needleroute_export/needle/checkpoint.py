@@ -19,11 +19,11 @@ from needleroute_export.needle.weights import WEIGHTS_FILE, Tensors, load_weight
 from needleroute_runtime.bundle import MANIFEST, Bundle, open_bundle
 from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import Source, fetch
-from needleroute_runtime.needle.model import KIND, TOKENIZER_FILE
+from needleroute_runtime.needle.model import KIND, PICKLE_FILE, TOKENIZER_FILE, TORCH_FILE
 from needleroute_runtime.needle.tokenizer import NeedleTokenizer
 
 RELEASED = "Cactus-Compute/needle"
-PICKLE_FILE, TORCH_FILE, CONFIG_FILE = "needle.pkl", "model.safetensors", "config.json"
+CONFIG_FILE = "config.json"
 TOKENIZER_FILES = ("tokenizer/needle.model", "needle.model", TOKENIZER_FILE)
 
 _TORCH_CONFIG_KEYS = {

@@ -1,9 +1,9 @@
 """Writes Needle as a bundle: two int8 ONNX graphs, the tokenizer and the Flax weights."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -17,7 +17,7 @@ from needleroute_export.quantize import quantize_int8
 from needleroute_runtime.bundle import Bundle, open_bundle, write_bundle
 from needleroute_runtime.errors import NeedleRouteError
 from needleroute_runtime.needle.decoding import STEP_TOKENS, Decoder, NeedleBackend
-from needleroute_runtime.needle.model import KIND, TOKENIZER_FILE
+from needleroute_runtime.needle.model import KIND, TOKENIZER_FILE, NeedleModel
 from needleroute_runtime.needle.onnx_backend import ENCODER_GRAPH, STEP_GRAPH, OnnxNeedle
 from needleroute_runtime.needle.prompt import source_ids
 from needleroute_runtime.needle.tokenizer import END, TOOL_CALL
@@ -41,7 +41,11 @@ def export_needle(source: str, out_dir: Path) -> Bundle:
     return write_needle(load_checkpoint(source), out_dir)
 
 
-def write_needle(checkpoint: Checkpoint, out_dir: Path, **extra: Any) -> Bundle:
+def write_needle(
+    checkpoint: Checkpoint,
+    out_dir: Path,
+    choose_threshold: Callable[[NeedleModel], float] | None = None,
+) -> Bundle:
     network = checkpoint.network
     graphs = {name: quantize_int8(graph) for name, graph in float_graphs(network).items()}
     metadata = {
@@ -49,7 +53,6 @@ def write_needle(checkpoint: Checkpoint, out_dir: Path, **extra: Any) -> Bundle:
         "shape": dataclasses.asdict(network.shape),
         "head_trained": network.head.is_trained,
         "threshold": checkpoint.threshold,
-        **extra,
     }
     with write_bundle(out_dir, KIND, metadata) as staging:
         for name, graph in graphs.items():
@@ -58,6 +61,9 @@ def write_needle(checkpoint: Checkpoint, out_dir: Path, **extra: Any) -> Bundle:
         save_weights(network, staging)
         exported = OnnxNeedle(staging / ENCODER_GRAPH, staging / STEP_GRAPH)
         metadata["cosine_to_flax"] = _checked_cosine(checkpoint, exported)
+        if choose_threshold is not None:
+            model = NeedleModel(exported, checkpoint.tokenizer, head_trained=False, threshold=0)
+            metadata["threshold"] = choose_threshold(model)
     return open_bundle(out_dir, KIND)
 
 

@@ -20,6 +20,7 @@ MAX_OUTPUT_TOKENS = 511
 CACHED_TOOL_VECTORS = 4096
 KIND = "needle"
 TOKENIZER_FILE = "tokenizer.model"
+CONTAINERS = PICKLE_FILE, TORCH_FILE = "needle.pkl", "model.safetensors"
 
 
 class NeedleModel:

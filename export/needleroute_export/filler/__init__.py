@@ -1,0 +1,1 @@
+"""The argument filler in Flax: the network, its training data, training and export."""

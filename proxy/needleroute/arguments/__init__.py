@@ -1,0 +1,1 @@
+"""Writes the arguments of a call locally, or declines."""
