@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from needleroute.arguments.locations import writer_location
+from needleroute.arguments.locations import locate
 from needleroute.arguments.tuning import finetune_writer
 from needleroute.config import Config
 from needleroute.finetune.ranker import finetune_ranker
@@ -17,7 +17,10 @@ def finetune(config: Config, dataset: Dataset, *, steps: int | None, seed: int) 
     """Tune the ranker, and the argument writer too if enough examples have arguments."""
     location = RankerLocation(config.toolgate.embedding_model)
     # Both are numbered now, so that they share the number by which `roll_back` knows the run.
-    ranker_folder, writer_folder = location.next_version(), writer_location(config).next_version()
+    ranker_folder, writer_folder = (
+        location.next_version(),
+        locate(config.needle.model_path).next_version(),
+    )
     reports = {"ranker": finetune_ranker(location, dataset, ranker_folder, steps=steps, seed=seed)}
     if report := finetune_writer(config, dataset, writer_folder, steps=steps, seed=seed):
         reports["arguments"] = report
@@ -27,7 +30,7 @@ def finetune(config: Config, dataset: Dataset, *, steps: int | None, seed: int) 
 def roll_back(config: Config) -> Reports:
     locations = {
         "ranker": RankerLocation(config.toolgate.embedding_model),
-        "arguments": writer_location(config),
+        "arguments": locate(config.needle.model_path),
     }
     newest = {name: each.tuned[-1].name for name, each in locations.items() if each.tuned}
     if not newest:
