@@ -123,8 +123,9 @@ class Proxies:
             process.wait(PATIENCE)
         finally:
             process.kill()
-            with suppress(OSError):
-                process.stdin.close()
+            if process.stdin:
+                with suppress(OSError):
+                    process.stdin.close()
 
 
 @pytest.fixture

@@ -176,7 +176,7 @@ class Tools:
                 )
                 answer["result"].pop("resultType", None)
             elif execute and tool:
-                answer["reason"] += f" Nothing was run; call it with {CALL_TOOLS[tool.risk]}."
+                answer["reason"] += f"; nothing was run, so call it with {CALL_TOOLS[tool.risk]}"
         except NeedleRouteError as error:
             answer["result"] = answers.failure(str(error))
         finally:

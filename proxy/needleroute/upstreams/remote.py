@@ -1,6 +1,7 @@
 """The streamable HTTP and SSE transports to a server, by way of the SDK's message streams."""
 
 import asyncio
+import logging
 import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -25,6 +26,11 @@ from needleroute.wire.protocol import VERSION_KEY, Json, object_at
 _CLOSE_SECONDS = 1.0
 _SDK_STAND_IN = "Server returned an error response"
 """What the SDK reports for an HTTP error with no JSON-RPC body, less the status."""
+_SDK_FAILURES = ("SSE stream failed", "Failed to parse", "Unexpected content type", "Redirect to")
+"""How its other reports begin, where it does not mark them as its own."""
+
+# The supervisor reports each failure once. The SDK would add a traceback that can quote payloads.
+logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
 class RemoteLink:
@@ -117,7 +123,7 @@ class RemoteLink:
             self._receiver.fail(message["id"], SessionExpiredError("has ended the session"))
         elif isinstance(cause, AuthorizationRequiredError | httpx2.ConnectError):
             self._receiver.lose(self._explain(cause))
-        elif failure:
+        elif failure or (text and text.startswith(_SDK_FAILURES)):
             error = self._explain(cause) if cause else UpstreamError(f"gave no answer: {text}")
             self._receiver.fail(message["id"], error)
         elif text and self._last_status == httpx2.codes.UNAUTHORIZED:

@@ -167,6 +167,8 @@ class MiniServer:
             result = self.methods[method](call)
             if result is not None:
                 stamp = {"resultType": "complete"} if call.modern else {}
+                if call.modern and method.endswith(("/list", "/discover")):
+                    stamp |= {"ttlMs": 60_000, "cacheScope": "public"}
                 self.send(id=call.id, result={**stamp, **result})
         except InputRequired as needed:
             self.send(id=call.id, result=needed.result)
