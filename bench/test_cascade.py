@@ -24,6 +24,7 @@ from needleroute.cascade.request import AgentStepRequest
 from needleroute.cascade.scripted.replies import Reply
 from needleroute.cascade.scripted.scenario import scripted_cascade
 from needleroute.cascade.scripted.server import ScriptedProvider
+from tests.support.proxies import Proxies
 from tests.support.redis_server import RedisServer
 
 CLIENT = Path(__file__).with_name("cascade_client.py")
@@ -64,7 +65,7 @@ def test_step_overhead(benchmark, words, tmp_path):
             "litellm sync": (LITELLM, "litellm", url),
             "litellm async": (LITELLM, "litellm", url, "async"),
         }
-        contenders = {name: start(stack, tmp_path, *words) for name, words in clients.items()}
+        contenders = {name: start(stack, tmp_path, *argv) for name, argv in clients.items()}
         times = race(benchmark, contenders, real_requests(STEPS, words), warmup=20)
     overhead = {name: row["p50"] - times["bare socket"]["p50"] for name, row in times.items()}
     peer = min(overhead["litellm sync"], overhead["litellm async"])
@@ -73,6 +74,26 @@ def test_step_overhead(benchmark, words, tmp_path):
         name: {"ms": ms, "times faster than LiteLLM": peer / ms} for name, ms in overhead.items()
     }
     report(benchmark, {f"{name} overhead": row for name, row in rows.items()})
+
+
+@pytest.mark.parametrize("words", [20, 2000])
+def test_step_over_mcp(benchmark, words, tmp_path):
+    """The whole `route_agent_step` call, the provider's time included."""
+    with ScriptedProvider() as provider, Proxies(tmp_path) as proxies:
+        endpoint = provider.endpoint("model", price={"input": 1, "output": 5})
+        proxies.configure(cascade={"endpoints": [endpoint]})
+
+        def over(transport):
+            client = proxies.client(transport)
+
+            def ask(prompt):
+                result = client.use("route_agent_step", prompt=f"{transport}: {prompt}")
+                assert not result["structuredContent"]["cached"]
+
+            return ask
+
+        contenders = {transport: over(transport) for transport in ("stdio", "http")}
+        race(benchmark, contenders, real_requests(STEPS, words))
 
 
 def test_choosing_the_next_endpoint(benchmark):

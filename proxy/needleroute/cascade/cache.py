@@ -43,8 +43,9 @@ class CacheEntry:
         self._config = config
         self._keyring = keyring
         self._text = canonical(request.prompt)
-        settings = [request.max_tokens, request.temperature, request.min_confidence, request.tier]
-        scope = [FORMAT_VERSION, request.tenant_id, request.require_tool_call, *settings]
+        settings = [request.max_tokens, request.temperature, request.min_confidence]
+        routing = [request.tier, request.latency_sla_ms]
+        scope = [FORMAT_VERSION, request.tenant_id, request.require_tool_call, *settings, *routing]
         self._scope = hashlib.sha256(to_json(scope) + context).digest()
         self._identity = hashlib.sha256(self._scope + self._text.encode()).digest()
 
@@ -71,8 +72,7 @@ class CacheEntry:
     def put(self, transaction: Transaction, cached: Cached) -> None:
         answer = cached.answer
         calls = [call.model_dump() for call in answer.tool_calls]
-        tokens = answer.tokens and [answer.tokens.input, answer.tokens.output]
-        data = to_json([cached.endpoint_key, answer.text, calls, tokens, answer.confidence])
+        data = to_json([cached.endpoint_key, answer.text, calls, answer.tokens, answer.confidence])
         if len(data) > MAX_ENTRY_BYTES:
             return
         key, ttl_s, nonce = self._key(transaction), self._config.ttl_s, os.urandom(NONCE_BYTES)

@@ -4,6 +4,7 @@ import math
 import re
 import string
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from needleroute.cascade.request import AgentStepRequest
@@ -21,23 +22,30 @@ WEIGHTS = {
     "token_volume_score": 0.4,
 }
 
-_MARKERS = {
-    0.8: "prove proof derive disprove formally",
-    0.5: "design architect architecture redesign theorem lemma invariant invariants audit "
-    "tradeoff tradeoffs postmortem linearizability rigorous rigorously",
+_VERBS = {
+    0.8: "prove disprove derive formally",
+    0.55: "design redesign architect audit",
     0.42: "explain compare analyze analyse evaluate implement debug refactor optimize optimise "
-    "diagnose critique review plan solve investigate assess justify sql",
-    0.25: "why write draft fix propose strategy algorithm distributed concurrency concurrent "
-    "deadlock race consensus scalable migration vulnerabilities vulnerability threat "
-    "correctness induction complexity root failover consistency fault trade",
+    "diagnose critique review plan solve investigate assess justify",
+    0.2: "why write draft fix propose",
 }
-_MARKER_WEIGHTS = {word.encode(): w for w, words in _MARKERS.items() for word in words.split()}
+_TOPICS = (
+    "proof theorem lemma invariant invariants induction correctness rigorous architecture "
+    "tradeoff tradeoffs offs distributed concurrency concurrent deadlock consensus scalable "
+    "failover consistency fault migration algorithm sql vulnerability vulnerabilities postmortem"
+)
+_TOPIC_WEIGHT = 0.25
+_VERB_WEIGHTS = {word: weight for weight, words in _VERBS.items() for word in words.split()}
+_TOPIC_WORDS = frozenset(_TOPICS.split())
+_BEFORE_AN_ORDER = frozenset({".", "and", "then", "please", "you", "me", "also", "now", "first"})
 _CLERICAL = re.compile(
     r"\s*(?:please\s+)?(?:classify|extract|label|tag|translate|summari[sz]e|format|convert|"
-    r"categori[sz]e|reformat|spell|count|list)\b[^:\n.]*",
+    r"categori[sz]e|reformat|spell)\b[^:\n.]*",
     re.IGNORECASE,
 )
-_TO_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_CLAUSE_ENDS = b".,:;!?\n"
+_SEPARATORS = _CLAUSE_ENDS + string.punctuation.encode().translate(None, _CLAUSE_ENDS)
+_SIMPLIFY = bytes.maketrans(_SEPARATORS, (b"." * len(_CLAUSE_ENDS)).ljust(len(_SEPARATORS)))
 _CODE_SIGNS = ("{", ";\n", "=", "()", "->", "::", "):", "\n    ", "\n\t", "_")
 
 
@@ -60,7 +68,28 @@ def step_text(request: AgentStepRequest) -> str:
     return f"{text[:SAMPLE_CHARS]}\n{text[-SAMPLE_CHARS:]}"
 
 
-def hand_features(request: AgentStepRequest) -> dict[str, float]:
+def is_clerical(text: str) -> bool:
+    """Whether the task is to extract, classify or the like, which is easy on any topic."""
+    return _CLERICAL.match(text) is not None
+
+
+def assess(request: AgentStepRequest, learned: float | None = None) -> Complexity:
+    """Each feature is a separate chance that the step is hard.
+
+    A `learned` score may raise the result, and replaces it where the features found little.
+    """
+    features = _hand_features(request)
+    score = 1 - math.prod(1 - weight * features[name] for name, weight in WEIGHTS.items())
+    if learned is not None:
+        features["learned_score"] = round(learned, 4)
+        score = learned if score < THRESHOLDS[0] else max(score, learned)
+    level = sum(score >= threshold for threshold in THRESHOLDS)
+    if request.latency_sla_ms is not None and request.latency_sla_ms < TIGHT_SLA_MS:
+        level = max(level - 1, 0)
+    return Complexity(round(score, 4), TIERS[level], features)
+
+
+def _hand_features(request: AgentStepRequest) -> dict[str, float]:
     text = step_text(request)
     length = len(request.prompt) + len(request.system_prompt or "")
     length += sum(len(message.content) for message in request.messages)
@@ -68,27 +97,14 @@ def hand_features(request: AgentStepRequest) -> dict[str, float]:
     return {name: round(value, 4) for name, value in zip(WEIGHTS, values, strict=True)}
 
 
-def hand_score(features: dict[str, float]) -> float:
-    """Each feature is a separate chance that the step is hard."""
-    return 1 - math.prod(1 - weight * features[name] for name, weight in WEIGHTS.items())
-
-
-def assess(request: AgentStepRequest, features: dict[str, float]) -> Complexity:
-    """The higher of the hand-made score and the learned one, if that is among the features."""
-    score = max(hand_score(features), features.get("learned_score", 0))
-    level = sum(score >= threshold for threshold in THRESHOLDS)
-    if request.latency_sla_ms is not None and request.latency_sla_ms < TIGHT_SLA_MS:
-        level = max(level - 1, 0)
-    return Complexity(round(score, 4), TIERS[level], features)
-
-
 def _reasoning(text: str) -> float:
-    """In a clerical task, the words of the material to work on say nothing about the task."""
+    """A verb counts where it gives an order. A clerical task's material does not count at all."""
     clerical = _CLERICAL.match(text)
-    words = (clerical[0] if clerical else text).lower().encode(errors="replace")
-    found = _MARKER_WEIGHTS.keys() & words.translate(_TO_SPACES).split()
-    score = 1 - math.prod(1 - _MARKER_WEIGHTS[word] for word in found)
-    return score / 2 if clerical else score
+    task = (clerical[0] if clerical else text).lower().encode(errors="replace")
+    words = task.translate(_SIMPLIFY).decode().replace(".", " . ").split()
+    orders = {word for before, word in pairwise([".", *words]) if before in _BEFORE_AN_ORDER}
+    easy = math.prod(1 - _VERB_WEIGHTS[verb] for verb in sorted(_VERB_WEIGHTS.keys() & orders))
+    return 1 - easy * (1 - _TOPIC_WEIGHT) ** len(_TOPIC_WORDS.intersection(words))
 
 
 def _code_density(text: str) -> float:

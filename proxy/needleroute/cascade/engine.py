@@ -2,13 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from needleroute.cascade import complexity, receipts
 from needleroute.cascade.breaker import Health
+from needleroute.cascade.classifier import Classifier, Embed
 from needleroute.cascade.endpoint import Endpoint, configured_endpoints
 from needleroute.cascade.keys import Keyring
 from needleroute.cascade.ledger import Account, budgets_for
@@ -18,8 +18,6 @@ from needleroute.cascade.step import Step
 from needleroute.config import Config, ConfigError
 from needleroute.home import home
 from needleroute.stores.state import Store, Transaction, open_store
-
-Embed = Callable[[str], Any]
 
 
 class Cascade:
@@ -41,10 +39,10 @@ class Cascade:
             raise ConfigError("the cascade needs `cascade.endpoints` or an `escalation` section")
         named = (endpoint for endpoint in self.endpoints if endpoint.id == self.config.baseline)
         self.baseline = next(named, max(self.endpoints, key=lambda endpoint: endpoint.level))
-        self.has_several_tiers = len({endpoint.level for endpoint in self.endpoints}) > 1
         self._state, self._folder = config.state, folder or home()
         self.keyring = Keyring(self._state, self._folder)
-        self._embed = embed if self.config.learned_complexity else None
+        embed = embed if self.config.learned_complexity else None
+        self.classifier = Classifier(embed, self._folder)
 
     @classmethod
     def from_config(cls, config: Config, embed: Embed | None = None) -> Self | None:
@@ -64,9 +62,9 @@ class Cascade:
         request = AgentStepRequest(prompt, require_json_schema=schema, **fields)
         return self.execute_cascade(request).json()
 
-    def classify(self, request: AgentStepRequest, *, learned: bool = True) -> complexity.Complexity:
-        features = complexity.hand_features(request)
-        return complexity.assess(request, features)
+    def classify(self, request: AgentStepRequest) -> complexity.Complexity:
+        """Score a step from 0 to 1, and name the tier to start in. No provider is called."""
+        return self.classifier.classify(request)
 
     def health(self) -> list[dict[str, Any]]:
         """Each endpoint's breaker, error counts and latency."""

@@ -121,7 +121,7 @@ class Planner:
         if request.max_cost_usd is not None:
             most = option.most.nanos + sum(attempt.cost() or 0 for attempt in self.attempts)
             if most > to_nanos(request.max_cost_usd):
-                return f"the step could cost ${to_usd(most):.6f}, over max_cost_usd"
+                return f"the step could cost ${to_usd(most):.6f} at max_tokens, over max_cost_usd"
         latency_ms = expected_latency_ms(endpoint, health, now)
         if latency_ms >= self._time_left_ms():
             return f"latency_sla_ms leaves too little time; it takes about {latency_ms:.0f} ms"

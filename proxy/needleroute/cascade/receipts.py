@@ -127,9 +127,10 @@ def latest(store: Store, count: int) -> list[Any]:
     """The newest receipts, oldest first. They are not verified."""
     length = store.view(lambda state: state.log_length())
     try:
-        return [orjson.loads(entry) for entry in store.log(max(length - count, 0), count)]
-    except orjson.JSONDecodeError as error:
-        raise StoreError("a receipt is damaged; run `needleroute receipts verify`") from error
+        entries = store.log(max(length - count, 0), count)
+        return [Receipt(**orjson.loads(entry)).to_dict() for entry in entries]
+    except (ValueError, TypeError) as error:
+        raise StoreError("a receipt cannot be read; run `needleroute receipts verify`") from error
 
 
 def _head(transaction: Transaction) -> tuple[int, str, str]:

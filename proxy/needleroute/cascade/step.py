@@ -126,7 +126,8 @@ class Step:
             check_output_schema(request.require_json_schema)
         tier = request.tier
         if tier is None:
-            complexity = cascade.classify(request, learned=cascade.has_several_tiers)
+            levels = {endpoint.level for endpoint in cascade.endpoints}
+            complexity = cascade.classifier.classify(request, among=levels)
             tier, self._receipt.complexity_score = complexity.tier, complexity.score
         planner = Planner(
             cascade.config,

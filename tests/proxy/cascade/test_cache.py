@@ -1,4 +1,5 @@
 import time
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -43,6 +44,7 @@ def test_a_hit_is_free_keeps_its_tool_calls_and_is_shared(build, tiers, provider
         {"temperature": 1},
         {"min_confidence": 0.5},
         {"tier": "frontier"},
+        {"latency_sla_ms": 60_000},
         {"use_cache": False},
     ],
     ids=lambda change: next(iter(change)),
@@ -87,8 +89,6 @@ def test_prompts_that_differ_in_meaning_differ_in_form(one, other):
 @settings(derandomize=True, deadline=None)
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from(" .!\n")))
 def test_the_canonical_form_loses_only_spacing_a_stop_and_a_capital(text):
-    import unicodedata
-
     kept = "".join(canonical(text).split())
     whole = "".join(unicodedata.normalize("NFC", text).split())
     assert kept[:1].lower() == whole[:1].lower()

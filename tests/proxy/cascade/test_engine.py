@@ -1,5 +1,6 @@
 """Selection, validation and escalation between tiers."""
 
+import genai_prices
 import pytest
 
 from needleroute.cascade.engine import Cascade
@@ -7,6 +8,7 @@ from needleroute.cascade.request import MAX_REQUEST_BYTES, AgentStepRequest, Inv
 from needleroute.cascade.results import CascadeError
 from needleroute.cascade.scripted.replies import Reply
 from needleroute.config import Config, ConfigError
+from needleroute.stores.sqlite import StoreError
 from tests.support.cascade import SCHEMA, path_of
 
 TOOLS = [{"name": "count", "inputSchema": SCHEMA}]
@@ -178,8 +180,6 @@ def test_prices(build, endpoint, provider, model, price, tokens, usd):
 
 
 def test_long_inputs_pay_the_listed_higher_rate(build, endpoint, provider):
-    import genai_prices
-
     provider.queue(Reply(tokens=(300_000, 50)))
     model = "global.anthropic.claude-haiku-5-5"
     usage = genai_prices.Usage(input_tokens=300_000, output_tokens=50)
@@ -216,6 +216,14 @@ def nested(depth):
 def test_a_bad_request_is_refused_before_anything_is_sent(build, tiers, provider, fields, cause):
     with pytest.raises(InvalidRequestError, match=cause):
         run(build(*tiers), **fields)
+    assert not provider.requests
+
+
+def test_nothing_is_spent_when_the_home_cannot_be_written(build, tiers, provider, home):
+    home.rmdir()
+    home.touch()
+    with pytest.raises(StoreError, match=r"cascade\.sqlite"):
+        run(build(*tiers))
     assert not provider.requests
 
 

@@ -127,3 +127,5 @@ def test_the_commands(build, tiers, rewrite):
     broken = invoke("verify", "--json")
     assert (broken.exit_code, json.loads(broken.stdout)["ok"]) == (1, False)
     assert "receipt 1 was removed" in invoke("verify").output
+    rewrite([b"{}"])
+    assert "cannot be read" in invoke("list").output

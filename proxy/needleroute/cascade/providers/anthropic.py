@@ -77,4 +77,6 @@ def _answer(payload: Any) -> Answer:
 def _tokens(usage: dict[str, Any]) -> Tokens:
     read = usage.get("cache_read_input_tokens") or 0
     written = usage.get("cache_creation_input_tokens") or 0
-    return Tokens(usage["input_tokens"] + read + written, usage["output_tokens"], read, written)
+    return Tokens.reported(
+        usage["input_tokens"] + read + written, usage["output_tokens"], read, written
+    )

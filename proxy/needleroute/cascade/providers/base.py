@@ -1,7 +1,7 @@
 """What every provider is given and gives back."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from needleroute.cascade.request import Message, StepTool, ToolCall
 
@@ -32,18 +32,19 @@ class Call:
     timeout_s: float
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(NamedTuple):
     input: int = 0
     """All input tokens, cached ones included."""
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
 
-    def __post_init__(self) -> None:
-        for count in (self.input, self.output, self.cache_read, self.cache_write):
-            if not isinstance(count, int) or not 0 <= count < 10**9:
-                raise ValueError("a token count is not a plausible whole number")
+    @classmethod
+    def reported(cls, *counts: Any) -> Self:
+        """Check a provider's counts, since they go into the ledger."""
+        if not all(isinstance(count, int) and 0 <= count < 10**9 for count in counts):
+            raise ValueError("a token count is not a plausible whole number")
+        return cls(*counts)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

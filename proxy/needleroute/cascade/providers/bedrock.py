@@ -154,7 +154,9 @@ def _answer(response: Any) -> Answer:
 
 def _tokens(usage: dict[str, int]) -> Tokens:
     read, written = usage.get("cacheReadInputTokens", 0), usage.get("cacheWriteInputTokens", 0)
-    return Tokens(usage["inputTokens"] + read + written, usage["outputTokens"], read, written)
+    return Tokens.reported(
+        usage["inputTokens"] + read + written, usage["outputTokens"], read, written
+    )
 
 
 def _refusal(response: dict[str, Any]) -> ProviderError:

@@ -100,7 +100,7 @@ def _tokens(usage: dict[str, Any] | None) -> Tokens | None:
     # Gemini bills its thinking as output, yet counts it only in the total.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    return Tokens(prompt, output, cache_read=min(cached, prompt))
+    return Tokens.reported(prompt, output, min(cached, prompt))
 
 
 def _confidence(tokens: list[dict[str, Any]] | None) -> float | None:

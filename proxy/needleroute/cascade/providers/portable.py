@@ -40,7 +40,7 @@ def to_call(
         messages=messages,
         tools=tools,
         must_call_tool=must_call_tool and _can_force_tools(config),
-        json_schema=_as_object(schema) if schema is not None and has_json_mode else None,
+        json_schema=_response_schema(schema) if schema is not None and has_json_mode else None,
         max_tokens=request.max_tokens or config.max_tokens,
         temperature=config.temperature if request.temperature is None else request.temperature,
         wants_confidence=bool(request.min_confidence),
@@ -113,8 +113,9 @@ def _is_object(schema: dict[str, Any]) -> bool:
     return schema.get("type") == "object"
 
 
-def _as_object(schema: dict[str, Any]) -> dict[str, Any]:
-    return flattened(schema) if _is_object(schema) else schema
+def _response_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    is_combined = any(keyword in schema for keyword in _COMBINATORS)
+    return flattened(schema) if is_combined and _is_object(schema) else schema
 
 
 def _answer_tool(schema: dict[str, Any]) -> StepTool:

@@ -1,14 +1,15 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
-from needleroute.cli.options import echo_json, json_option
+from needleroute.cli.options import config_option, echo_json, json_option
 from needleroute.cli.terminal import echo_table
 
 
 @click.group()
 def command() -> None:
-    """Try the LLM cascade on a scripted provider. Needs no keys."""
+    """Try the LLM cascade without keys, or refit its complexity head."""
 
 
 @command.command()
@@ -47,6 +48,40 @@ def benchmark(requests: int, seed: int, as_json: bool) -> None:
             ("Uncached step, ms", _pairs(report["step_ms"])),
             ("  less its HTTP calls", _pairs(report["engine_ms"])),
         ]
+    )
+
+
+@command.command()
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), help="Default: in NEEDLEROUTE_HOME.")
+@config_option
+@json_option
+def train(data: Path, out: Path | None, config_path: Path | None, as_json: bool) -> None:
+    """Fit the complexity head on the configured encoder, and report its APGR.
+
+    DATA holds .jsonl files whose rows have `prompt`, `weak_correct` and `strong_correct`.
+    """
+    from needleroute.cascade.classifier import OWN_HEAD
+    from needleroute.cascade.complexity import assess
+    from needleroute.cascade.request import AgentStepRequest
+    from needleroute.config import load_config
+    from needleroute.home import home
+    from needleroute.routing.router import Router
+    from needleroute_export import complexity
+
+    def score(prompt: str, learned: float | None) -> float:
+        return assess(AgentStepRequest(prompt), learned).score
+
+    with Router(config=load_config(config_path)) as router:
+        report = complexity.train(data, out or home() / OWN_HEAD, router.embed, score)
+    if as_json:
+        echo_json(report)
+        return
+    figure = "{apgr:.3f} ({low:.3f} to {high:.3f}) on {rows} rows"
+    echo_table(
+        (name, method.replace("_", " "), figure.format(**found))
+        for name, methods in report.items()
+        for method, found in methods.items()
     )
 
 
