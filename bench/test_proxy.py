@@ -29,7 +29,7 @@ WRAPPERS = {
         {"tool": "up__echo", "arguments": arguments},
     ),
     "mcp-compressor": lambda arguments: (
-        "invoke_tool",
+        "up_invoke_tool",
         {"tool_name": "echo", "tool_input": arguments},
     ),
 }
@@ -55,7 +55,13 @@ class Rig:
 
         commands = {"needleroute": ours, "fastmcp": peer("fastmcp"), "bare relay": peer("relay")}
         if transport == "stdio":
-            commands["mcp-compressor"] = lambda _: [COMPRESSOR, "--", *UPSTREAM["command"]]
+            commands["mcp-compressor"] = lambda _: [
+                COMPRESSOR,
+                "-n",
+                "up",
+                "--",
+                *UPSTREAM["command"],
+            ]
             commands["no proxy"] = lambda _: UPSTREAM["command"]
         return commands
 

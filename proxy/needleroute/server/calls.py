@@ -8,8 +8,8 @@ from needleroute.metrics.recorder import Recorder
 from needleroute.policy.policy import check_call
 from needleroute.policy.tool import Risk, Tool
 from needleroute.server.exchange import Exchange
+from needleroute.server.readiness import Readiness
 from needleroute.server.toolbox import Toolbox
-from needleroute.upstreams.errors import UpstreamError
 from needleroute.upstreams.pool import Pool
 from needleroute.wire.protocol import Json
 from needleroute_runtime.errors import NeedleRouteError
@@ -22,10 +22,13 @@ class UnknownToolError(NeedleRouteError):
 
 
 class Calls:
-    def __init__(self, pool: Pool, toolbox: Toolbox, recorder: Recorder) -> None:
+    def __init__(
+        self, pool: Pool, toolbox: Toolbox, readiness: Readiness, recorder: Recorder
+    ) -> None:
         self.session_window = 0
         self._pool = pool
         self._toolbox = toolbox
+        self._readiness = readiness
         self._recorder = recorder
 
     async def find(self, name: str, lookup: Callable[[str], Tool | None]) -> Tool:
@@ -34,9 +37,10 @@ class Calls:
             return tool
         upstreams = self._pool.upstreams.values()
         owners = [u for u in upstreams if name.startswith(f"{u.name}__")]
+        patience = [owner.config.connect_timeout for owner in owners]
         await self._pool.wait_until(
             lambda: lookup(name) or not any(u.is_listing("tools") for u in owners or upstreams),
-            None,
+            max(patience, default=self._readiness.start_up_left()),
         )
         if tool := lookup(name):
             return tool
@@ -44,7 +48,9 @@ class Calls:
             raise NeedleRouteError(f"{name} is new or changed, and awaits `needleroute approve`")
         for owner in owners:
             if owner.state == "failed":
-                raise UpstreamError(f"The call was not sent: {owner.name} {owner.listing.error}")
+                raise owner.unavailable()
+            if owner.state == "connecting":
+                raise NeedleRouteError(f"The call was not sent: {owner.name} is still starting")
         raise UnknownToolError(f"Unknown tool {name[:_MAX_ID_SHOWN]!r}")
 
     async def run(

@@ -101,13 +101,15 @@ class Proxy(Observer):
         self._resources.updated(upstream, params)
 
     def _on_request(self, exchange: Exchange) -> Awaitable[Json]:
+        work = self._methods.run(exchange)
         is_handshake = exchange.method == "initialize"
-        if not self._shared and (is_handshake or self.pool.sole_client is None):
+        is_first = self.pool.sole_client is None and exchange.method != "ping"
+        if not self._shared and (is_handshake or is_first):
             declared = object_at(exchange.params, "capabilities")
             capabilities = declared if is_handshake else exchange.capabilities
             self.pool.serve_one(exchange.client, modern=exchange.modern, capabilities=capabilities)
             self.readiness.restart_clock()
-        return self._methods.run(exchange)
+        return work
 
     def _on_notification(self, client: Client, method: str) -> None:
         if method == "notifications/initialized":

@@ -27,13 +27,16 @@ class Readiness:
     def restart_clock(self) -> None:
         self._started_at = time.monotonic()
 
+    def start_up_left(self) -> float:
+        return max(0, self._started_at + EMPTY_START_SECONDS - time.monotonic())
+
     def listing(self, key: str = "tools") -> list[str]:
         """The servers that are connecting, or fetching this list."""
         return [name for name, u in self._pool.upstreams.items() if u.is_listing(key)]
 
     def has_been_ready(self) -> bool:
         """For a load balancer: a later re-index, or one server that hangs, does not undo it."""
-        is_overdue = time.monotonic() > self._started_at + EMPTY_START_SECONDS
+        is_overdue = not self.start_up_left()
         self._was_ready |= self._is_indexed() and (is_overdue or not self._unknown_servers())
         return self._was_ready
 

@@ -1,6 +1,7 @@
 """The life of a `serve` process."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -40,6 +41,8 @@ def run(
         finally:
             await proxy.close()
 
+    # OpenBLAS can deadlock if a server is forked while its pool is at work, and it spins when idle.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(main())

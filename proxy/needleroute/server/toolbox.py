@@ -106,7 +106,7 @@ class Toolbox:
         )
 
     def _publish(self, server: str, tools: list[Tool]) -> None:
-        self._router.set_tools(server, tools)
+        self._router.set_tools(server, tools if self._config.mode == "search" else [])
         self._recorder.set_tools(server, tools)
         in_order = (self._shelves.get(entry.name) for entry in self._config.upstream_servers)
         shelves = [shelf for shelf in in_order if shelf]

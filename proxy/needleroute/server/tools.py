@@ -43,7 +43,7 @@ class Tools:
         self._readiness = readiness
         self._router = router
         self._recorder = recorder
-        self._calls = Calls(pool, toolbox, recorder)
+        self._calls = Calls(pool, toolbox, readiness, recorder)
         self._wording = answers.Wording()
         self._own: list[Json] = []
         self._handlers: dict[str, Handler] = {}

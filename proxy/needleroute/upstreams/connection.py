@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from needleroute.config.upstreams import UpstreamConfig
-from needleroute.upstreams.errors import UpstreamError
+from needleroute.upstreams.errors import NotSentError, UpstreamError
 from needleroute.upstreams.link import Caller, Link, Listener
 from needleroute.upstreams.process import ProcessLink
 from needleroute.upstreams.turns import Turns
@@ -54,6 +54,9 @@ class Connection:
         self.capabilities: Json = {}
         self.instructions = ""
         self.error: UpstreamError | None = None
+        self.awaits_roots = False
+        self.roots: Json | None = None
+        """What a modern client last gave, for when the server asks outside a call."""
         self.turns = Turns()
         self.tasks = Tasks()
         self.users = 0
@@ -94,7 +97,7 @@ class Connection:
     ) -> Json:
         """Send a request once. Cancelling this, or a time-out, cancels it at the server."""
         if self.error:
-            raise type(self.error)(*self.error.args)
+            raise NotSentError(*self.error.args) from self.error
         assert self._link
         request_id = next(self._ids)
         timeout = timeout or self.config.timeout
@@ -199,10 +202,15 @@ class Connection:
         for call in asked:
             call.open_questions += 1
         try:
-            if listener is None or not self.config.interactive:
+            if method == "roots/list" and self.roots is not None and not calls:
+                answer = self.roots
+            elif listener is None or not self.config.interactive:
                 raise RpcError.of(protocol.METHOD_NOT_FOUND, f"No client can answer {method} now")
-            self._send(protocol.response(request_id, await listener.ask(method, params)))
+            else:
+                answer = await listener.ask(method, params)
+            self._send(protocol.response(request_id, answer))
         except RpcError as error:
+            self.awaits_roots |= method == "roots/list" and not calls and self.config.interactive
             self._send(protocol.response(request_id, error))
         finally:
             self._answering.pop(request_id, None)

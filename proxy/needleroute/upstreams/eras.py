@@ -8,13 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from needleroute.upstreams.connection import Connection
-from needleroute.upstreams.errors import UpstreamError
+from needleroute.upstreams.errors import NotSentError, UpstreamError
 from needleroute.upstreams.link import Caller
 from needleroute.wire import protocol
 from needleroute.wire.protocol import Json, RpcError, object_at
 
 MAX_ROUNDS = 32
 _PROBE_SECONDS = 1.0
+_APPLY_ROOTS_SECONDS = 0.2  # A server does not say when it has taken them in.
 _RELISTEN_SECONDS = 1.0
 _STATE_ONLY_PAUSE_SECONDS = 0.1
 
@@ -77,14 +78,29 @@ def _note_offer(connection: Connection, result: Json) -> None:
     connection.instructions = instructions if isinstance(instructions, str) else ""
 
 
-async def call_in_turn(connection: Connection, method: str, params: Json, caller: Caller) -> Json:
-    """Call a legacy server that clients share. All who cannot be asked questions go together."""
+async def call_legacy(
+    connection: Connection, method: str, params: Json, caller: Caller, shared: bool
+) -> Json:
+    """Clients that share the server take turns. All who cannot be asked questions go together."""
+    if not (shared and connection.config.interactive):
+        if connection.awaits_roots and caller.modern and "roots" in caller.capabilities:
+            await _supply_roots(connection, caller)
+        return await connection.request(method, params, caller)
     can_be_asked = "elicitation" in caller.capabilities or "sampling" in caller.capabilities
     await connection.turns.acquire(caller.owner if can_be_asked else None)
     try:
         return await connection.request(method, params, caller)
     finally:
         connection.turns.release()
+
+
+async def _supply_roots(connection: Connection, caller: Caller) -> None:
+    """A modern client can be asked only within a call, and servers ask for roots as they start."""
+    with suppress(RpcError):
+        connection.roots = await caller.ask("roots/list", {})
+        connection.awaits_roots = False
+        connection.notify(protocol.ROOTS_CHANGED)
+        await asyncio.sleep(_APPLY_ROOTS_SECONDS)
 
 
 async def call_modern(
@@ -97,8 +113,15 @@ async def call_modern(
 ) -> Json:
     """A modern client gets `input_required` as it is, unless `finish_rounds`."""
     retry: Json = {}
-    for _ in range(MAX_ROUNDS):
-        result = await connection.request(method, params | retry, caller, input_schema=input_schema)
+    for rounds_done in range(MAX_ROUNDS):
+        try:
+            result = await connection.request(
+                method, params | retry, caller, input_schema=input_schema
+            )
+        except NotSentError as error:
+            if rounds_done:  # Part of the call has run, so it must not start over.
+                raise UpstreamError(*error.args) from error
+            raise
         if result.get("resultType") != "input_required" or (caller.modern and not finish_rounds):
             return result
         retry = await _collect_input(result, caller)

@@ -11,5 +11,5 @@ class LoginRequiredError(UpstreamError):
     pass
 
 
-class SessionExpiredError(UpstreamError):
-    """The server refused the request unread, so it is safe to send it again."""
+class NotSentError(UpstreamError):
+    """The request was never written, or was refused unread, so it is safe to send it again."""

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 MARK_VARIABLE = "NEEDLEROUTE_PROCESS_MARK"
 GRACE_SECONDS = 1.0
-_CLOCK_SLACK_SECONDS = 5  # Systems report start times coarsely.
 
 
-def end_tree(groups: "Collection[int]", mark: str, since: float) -> None:
-    """Ask the processes to end, then kill those that have not. `since` is when the first began."""
+def end_tree(groups: "Collection[int]", mark: str) -> None:
+    """Ask the processes to end, then kill those that have not."""
     import psutil
 
+    since = psutil.Process().create_time()  # Nothing older than us can be ours.
     for force in (False, True, True):  # The last pass takes those born during the one before.
         members = [p for p in psutil.process_iter() if _is_member(p, groups, mark, since)]
         if not members:
@@ -48,7 +48,7 @@ def _is_member(
     try:
         if sys.platform != "win32" and os.getpgid(process.pid) in groups:
             return _is_alive(process)
-        is_newer = process.create_time() >= since - _CLOCK_SLACK_SECONDS
+        is_newer = process.create_time() >= since
         return is_newer and mark in process.environ().get(MARK_VARIABLE, "")
     except (psutil.Error, OSError):
         return False
@@ -63,14 +63,14 @@ def _is_alive(process: "psutil.Process") -> bool:
         return False
 
 
-def _guard(mark: str, since: float) -> None:
+def _guard(mark: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     groups: set[int] = set()
     for line in sys.stdin:
         (groups.add if line.startswith("+") else groups.discard)(int(line[1:]))
-    end_tree(groups, mark, since)
+    end_tree(groups, mark)
 
 
 if __name__ == "__main__":
-    _guard(sys.argv[1], float(sys.argv[2]))
+    _guard(sys.argv[1])

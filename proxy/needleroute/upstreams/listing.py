@@ -64,6 +64,10 @@ def save_listing(config: UpstreamConfig, listing: Listing) -> None:
         logger.warning("cannot store the tools of %s in %s: %s", config.name, path, error.strerror)
 
 
+def logins_folder() -> Path:
+    return home() / "oauth"
+
+
 def _read(path: Path) -> Json:
     try:
         return decode(path.read_bytes())

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 
 from mcp.client.oauth import (
     AuthorizationHandler,
@@ -17,13 +16,13 @@ from mcp.client.oauth import (
 )
 
 from needleroute.config.upstreams import UpstreamConfig
-from needleroute.home import home
+from needleroute.upstreams.listing import logins_folder
 from needleroute_runtime.errors import NeedleRouteError
 
 
 async def stored_login(config: UpstreamConfig) -> UserAuth | None:
     """Return what signs requests and refreshes tokens, if the user has logged in."""
-    if not _folder().is_dir():
+    if not logins_folder().is_dir():
         return None
     auth = _auth(config)
     return auth if await auth.get_tokens() else None
@@ -66,13 +65,9 @@ def _auth(config: UpstreamConfig, handler: AuthorizationHandler | None = None) -
     )
     app = OAuthApp(
         "NeedleRoute",
-        store=FileOAuthStore(_folder(), encryption_key=None),
+        store=FileOAuthStore(logins_folder(), encryption_key=None),
         authorization_handler=handler,
         server_settings={url: settings},
     )
     # Two entries for one URL are two accounts.
     return app.auth(url, user_id="local", account=config.name)
-
-
-def _folder() -> Path:
-    return home() / "oauth"

@@ -8,7 +8,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -18,11 +17,11 @@ from typing import Any, cast
 from needleroute.config.upstreams import UpstreamConfig
 from needleroute.upstreams import guardian
 from needleroute.upstreams.environment import child_environment, hide_secrets
-from needleroute.upstreams.errors import UpstreamError
+from needleroute.upstreams.errors import NotSentError, UpstreamError
 from needleroute.upstreams.link import Receiver
 from needleroute.wire.codec import UnreadableMessageError, encode
 from needleroute.wire.lines import LineReader
-from needleroute.wire.protocol import Json
+from needleroute.wire.protocol import Json, RequestId
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class _Guardian:
         self._mark = os.urandom(8).hex()
         self._serials = itertools.count()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", guardian.__file__, self._mark, str(time.time())],
+            [sys.executable, "-P", guardian.__file__, self._mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -76,12 +75,12 @@ class ProcessLink(asyncio.SubprocessProtocol):
         self._reader = LineReader(limit_mb)
         self._max_backlog = 2 * limit_mb << 20
         self._mark = _guardian().new_mark()
-        self._started_at = time.time()
         self._transport: asyncio.SubprocessTransport | None = None
         self._stdin: asyncio.WriteTransport
         self._exited = asyncio.Event()
         self._stderr_tail = b""
         self._noise_lines = 0
+        self._unsent: list[RequestId] = []
 
     async def open(self) -> None:
         program, *arguments = self._config.command
@@ -111,8 +110,10 @@ class ProcessLink(asyncio.SubprocessProtocol):
         _guardian().tell(f"+{transport.get_pid()}")
 
     def send(self, message: Json, input_schema: Mapping[str, Any] | None = None) -> None:
-        if self._stdin.is_closing():
-            return  # The loss is about to be reported.
+        if self._stdin.is_closing() or self._exited.is_set():  # The loss is about to be reported.
+            if "method" in message and "id" in message:
+                self._unsent.append(message["id"])
+            return
         if self._stdin.get_write_buffer_size() > self._max_backlog:
             self._receiver.lose(UpstreamError("stopped reading its input"))
             return
@@ -126,7 +127,7 @@ class ProcessLink(asyncio.SubprocessProtocol):
             self._stdin.close()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._exited.wait(), _EXIT_SECONDS)
-        await asyncio.to_thread(guardian.end_tree, groups, self._mark, self._started_at)
+        await asyncio.to_thread(guardian.end_tree, groups, self._mark)
         if self._transport:
             _guardian().tell(f"-{groups[0]}")
             with suppress(TimeoutError):
@@ -181,6 +182,8 @@ class ProcessLink(asyncio.SubprocessProtocol):
         last_words = self._readable(self._stderr_tail).splitlines()[-_STDERR_LINES_SHOWN:]
         if last_words:
             reason += ": " + " | ".join(line.strip()[:200] for line in last_words)
+        for request_id in self._unsent:
+            self._receiver.fail(request_id, NotSentError(reason))
         self._receiver.lose(UpstreamError(reason))
 
     def _readable(self, data: bytes) -> str:

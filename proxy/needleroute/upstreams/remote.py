@@ -17,7 +17,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from needleroute.config.upstreams import UpstreamConfig
-from needleroute.upstreams.errors import LoginRequiredError, SessionExpiredError, UpstreamError
+from needleroute.upstreams.errors import LoginRequiredError, NotSentError, UpstreamError
 from needleroute.upstreams.link import Receiver
 from needleroute.upstreams.oauth import stored_login
 from needleroute.wire.codec import too_large
@@ -120,9 +120,11 @@ class RemoteLink:
         cause = getattr(item.metadata, "cause", None)
         text = object_at(message, "error").get("message")
         if failure is SessionNotFoundError:
-            self._receiver.fail(message["id"], SessionExpiredError("has ended the session"))
+            self._receiver.fail(message["id"], NotSentError("has ended the session"))
         elif isinstance(cause, AuthorizationRequiredError | httpx2.ConnectError):
-            self._receiver.lose(self._explain(cause))
+            error = self._explain(cause)
+            self._receiver.fail(message["id"], NotSentError(*error.args))
+            self._receiver.lose(error)
         elif failure or (text and text.startswith(_SDK_FAILURES)):
             error = self._explain(cause) if cause else UpstreamError(f"gave no answer: {text}")
             self._receiver.fail(message["id"], error)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -13,13 +12,14 @@ from needleroute.config.upstreams import UpstreamConfig
 from needleroute.upstreams import eras
 from needleroute.upstreams.connection import Connection
 from needleroute.upstreams.environment import hide_secrets
-from needleroute.upstreams.errors import LoginRequiredError, SessionExpiredError, UpstreamError
+from needleroute.upstreams.errors import LoginRequiredError, NotSentError, UpstreamError
 from needleroute.upstreams.link import Caller, Listener
 from needleroute.upstreams.listing import Listing, load_listing, settings_hash
-from needleroute.upstreams.lists import LIST_METHODS, Lists, fetch_list
+from needleroute.upstreams.lists import LIST_METHODS, Lists
+from needleroute.upstreams.starting import Backoff, start
 from needleroute.upstreams.watches import Watches
 from needleroute.wire import protocol
-from needleroute.wire.protocol import Json, RpcError
+from needleroute.wire.protocol import Json
 from needleroute.wire.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-FIRST_BACKOFF_SECONDS = 0.1
-MAX_BACKOFF_SECONDS = 60.0
 _PATIENCE_SECONDS = 2.0
 """A call waits for a restart that is due this soon, and is refused otherwise."""
 _LINGER_SECONDS = 2.0
@@ -58,8 +56,8 @@ class Upstream:
         self._connections: dict[bool, Connection] = {}
         self._only_era = {"legacy": False, "modern": True}.get(config.protocol)
         self._opening = self._tasks.spawn(self._begin())
-        self._backoff = FIRST_BACKOFF_SECONDS
-        self._retry_at = 0.0
+        self._backoff = Backoff()
+        self._is_closed = False
 
     @property
     def listing(self) -> Listing:
@@ -78,13 +76,12 @@ class Upstream:
     async def connect(self, modern: bool) -> Connection:
         """Return a connection for a client of this era, once the tools are listed and admitted."""
         while (connection := self.ready_connection(modern)) is None:
-            if self._retry_at - time.monotonic() <= _PATIENCE_SECONDS:
+            if self._backoff.remaining <= _PATIENCE_SECONDS and not self._is_closed:
                 if self._opening.done():
                     self._opening = self._tasks.spawn(self._open(modern))
                 await asyncio.wait([self._opening])
             if self.state == "failed":
-                reason = self.listing.error or "was stopped"
-                raise UpstreamError(f"The call was not sent: {self.name} {reason}")
+                raise self.unavailable()
         return connection
 
     async def forward(
@@ -110,25 +107,28 @@ class Upstream:
                     call = eras.call_modern(
                         connection, method, params, caller, schema, finish_rounds
                     )
-                elif self._pool.sole_client or not self.config.interactive:
-                    call = connection.request(method, params, caller)
                 else:
-                    call = eras.call_in_turn(connection, method, params, caller)
+                    shared = self._pool.sole_client is None
+                    call = eras.call_legacy(connection, method, params, caller, shared)
                 result = await call
-            except UpstreamError as error:
-                if not (may_resend and isinstance(error, SessionExpiredError)):
-                    reason = f"{self.name} {hide_secrets(str(error), self.config)}"
-                    raise UpstreamError(
-                        f"The call may have run, so it was not repeated: {reason}"
-                    ) from error
+            except NotSentError as error:
+                if not may_resend:
+                    raise self._explain("The call was not sent", error) from error
                 may_resend = False
                 self._retire(connection)
+            except UpstreamError as error:
+                raise self._explain(
+                    "The call may have run, so it was not repeated", error
+                ) from error
             else:
-                self._backoff = FIRST_BACKOFF_SECONDS
+                self._backoff.proved_healthy()
                 return result
             finally:
                 connection.users -= 1
                 connection.last_used = time.monotonic()
+
+    def unavailable(self) -> UpstreamError:
+        return self._explain("The call was not sent", self.listing.error or "was stopped")
 
     def refresh(self, keys: Iterable[str]) -> None:
         """Fetch these lists again, if the server is running."""
@@ -144,7 +144,7 @@ class Upstream:
 
     async def close(self, *, drain: bool = False) -> None:
         """Stop the server, with `drain` after the calls under way."""
-        self.state, self._retry_at = "failed", math.inf
+        self.state, self._is_closed = "failed", True
         self._tasks.cancel()
         for connection in list(self._connections.values()):
             self._retire(connection, drain=drain)
@@ -155,7 +155,7 @@ class Upstream:
     def changed(self, connection: Connection, method: str, params: Json) -> None:
         if method == protocol.RESOURCE_UPDATED:
             self._pool.observer.resource_updated(self, params)
-        elif self._retry_at < math.inf:
+        elif not self._is_closed:
             kind = method.split("/")[1]
             keys = [key for key, name in LIST_METHODS.items() if name.startswith(kind)]
             self.lists.refresh(connection, keys, announced=True)
@@ -180,50 +180,30 @@ class Upstream:
             await self._open(await self._pool.preferred_era())
 
     async def _open(self, modern: bool) -> None:
-        await asyncio.sleep(max(0, self._retry_at - time.monotonic()))
+        await self._backoff.wait()
         if self.state == "idle":
             self._enter("connecting")
-        modern = self._era_for(modern)
+        modern, pool, connection = self._era_for(modern), self._pool, None
+        create = partial(Connection, self.config, pool.max_message_mb, self)
         try:
-            async with self._pool.start_slot():
-                connection, tools = await self._start(modern)
-        except UpstreamError as error:
+            async with pool.start_slot():
+                connection, tools = await start(
+                    create, self._retire, modern, pool.client_capabilities
+                )
+            if connection.modern != modern:
+                self._only_era = connection.modern
+            if connection.modern not in self._connections:
+                await self._adopt(connection, tools)
+        except Exception as error:  # Whatever went wrong costs this server only.
             if self._connections:  # A second copy may clash with the first, so bridge instead.
                 self._only_era = next(iter(self._connections))
             else:
-                self._pool.observer.withdrawn(self)
-                self._fail(error)
-            return
-        if connection.modern != modern:
-            self._only_era = connection.modern
-        try:
-            if connection.modern not in self._connections:
-                await self._adopt(connection, tools)
+                pool.observer.withdrawn(self)
+                is_explained = isinstance(error, UpstreamError)
+                self._fail(error if is_explained else UpstreamError(f"cannot start: {error!r}"))
         finally:
-            if connection not in self._connections.values():
+            if connection and connection not in self._connections.values():
                 self._retire(connection)
-
-    async def _start(self, modern: bool) -> tuple[Connection, list[Any]]:
-        connection = Connection(self.config, self._pool.max_message_mb, self)
-        probing = False
-        try:
-            async with asyncio.timeout(self.config.connect_timeout):
-                await connection.open()
-                probing = modern and bool(self.config.command)
-                await eras.shake_hands(connection, modern, self._pool.client_capabilities)
-                probing = False
-                return connection, await fetch_list(connection, "tools")
-        except BaseException as error:
-            self._retire(connection)
-            if isinstance(error, TimeoutError):
-                seconds = self.config.connect_timeout
-                raise UpstreamError(f"timed out: not ready after {seconds:g} s") from None
-            if isinstance(error, RpcError):
-                raise UpstreamError(f"refused the handshake: {error}") from error
-            if isinstance(error, UpstreamError) and probing and self._only_era is None:
-                # Some legacy servers exit when anything comes before `initialize`.
-                return await self._start(modern=False)
-            raise
 
     async def _adopt(self, connection: Connection, tools: list[Any]) -> None:
         self.lists.update(
@@ -237,8 +217,8 @@ class Upstream:
         )
         await self._pool.observer.listed(self, "tools")
         if connection.error:
-            self._fail(connection.error)
-            return
+            raise connection.error
+        self._backoff.started()
         unused = [other for other in self._connections.values() if not self._is_used(other)]
         self._connections[connection.modern] = connection
         for other in unused:
@@ -259,7 +239,7 @@ class Upstream:
         wait = min(timeout, _LINGER_SECONDS) if self._lazy else timeout
         while wait > 0 or self._is_used(connection):
             await asyncio.sleep(wait if wait > 0 else timeout)
-            self._backoff = FIRST_BACKOFF_SECONDS
+            self._backoff.proved_healthy()
             wait = connection.last_used + timeout - time.monotonic() if connection.last_used else 0
         self._retire(connection)
 
@@ -275,21 +255,23 @@ class Upstream:
                 self._enter("idle")
         self._closing.spawn(close())
 
-    def _fail(self, error: UpstreamError) -> None:
+    def _fail(self, error: Exception) -> None:
         text = hide_secrets(str(error), self.config)[:_MAX_ERROR_LENGTH]
         if text != self.listing.error or self.state != "failed":
             logger.warning("%s %s", self.name, text)
             self.lists.update(error=text, needs_login=isinstance(error, LoginRequiredError))
-        self._retry_at = time.monotonic() + self._backoff
-        self._backoff = min(2 * self._backoff, MAX_BACKOFF_SECONDS)
+        self._backoff.failed()
         self._enter("failed")
         self.wake()
 
     async def _reconnect(self) -> None:
-        await asyncio.sleep(max(0, self._retry_at - time.monotonic()))
+        await self._backoff.wait(or_login=self.listing.needs_login)
         if not self._connections:
             with suppress(UpstreamError):
                 await self.connect(await self._pool.preferred_era())
+
+    def _explain(self, outcome: str, reason: object) -> UpstreamError:
+        return UpstreamError(f"{outcome}: {self.name} {hide_secrets(str(reason), self.config)}")
 
     def _enter(self, state: State) -> None:
         self.state = state

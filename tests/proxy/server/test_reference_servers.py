@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult, ListRootsResult, Root
 
 from tests.support.proxies import installed, npm_program
 
@@ -98,14 +99,13 @@ async def test_a_client_finds_tools_by_describing_them_and_calls_them(proxies, t
         assert (project / "note.txt").read_text() == "héllo"
 
 
-async def test_the_clients_roots_reach_the_filesystem_server(proxies, tmp_path):
-    from mcp.types import ListRootsResult, Root
-
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_the_clients_roots_reach_the_filesystem_server(proxies, tmp_path, mode):
     async def roots(context):
         return ListRootsResult(roots=[Root(uri=tmp_path.as_uri())])
 
     proxies.configure({"name": "files", "command": npm_program("mcp-server-filesystem")})
-    async with sdk_client(proxies, mode="legacy", list_roots_callback=roots) as client:
+    async with sdk_client(proxies, mode=mode, list_roots_callback=roots) as client:
         with anyio.fail_after(60):
             wrapped = {"tool": "files__list_allowed_directories"}
             while str(tmp_path) not in str(await client.call_tool("call_read_tool", wrapped)):
@@ -114,8 +114,6 @@ async def test_the_clients_roots_reach_the_filesystem_server(proxies, tmp_path):
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_the_everything_server_works_in_direct_mode(proxies, mode):
-    from mcp.types import ElicitResult
-
     async def decline(context, params):
         return ElicitResult(action="decline")
 

@@ -1,8 +1,10 @@
 """Servers that are missing, slow, noisy, crashing or idle, and what outlives the proxy."""
 
 import json
+import os
 import signal
 
+import psutil
 import pytest
 
 from needleroute.config import Config
@@ -54,6 +56,14 @@ def test_a_crash_fails_the_call_once_and_the_server_comes_back(proxies, tmp_path
     assert "not repeated" in error_of(client.answer(bystander)["result"])
     assert client.data("puppet__inspect")["pid"] != before
     assert (tmp_path / "trace").read_text() == "ran\n"
+
+
+def test_a_call_just_after_a_death_goes_to_the_next_process(proxies):
+    client = proxies.configure(puppet()).stdio()
+    first = client.data("puppet__inspect")["pid"]
+    os.kill(first, signal.SIGKILL)
+    eventually(lambda: not psutil.pid_exists(first))
+    assert client.data("puppet__inspect")["pid"] != first
 
 
 def test_restarts_back_off_hide_secrets_and_recover(proxies, tmp_path):

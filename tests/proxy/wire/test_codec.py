@@ -70,3 +70,5 @@ def test_our_vocabulary_is_the_sdks():
     assert protocol.LOG_LEVEL_KEY == mcp_types.LOG_LEVEL_META_KEY
     assert protocol.SERVER_INFO_KEY == mcp_types.SERVER_INFO_META_KEY
     assert protocol.UNSUPPORTED_VERSION == mcp_types.UNSUPPORTED_PROTOCOL_VERSION
+    assert protocol.HEADER_MISMATCH == mcp_types.HEADER_MISMATCH
+    assert protocol.MISSING_CAPABILITY == mcp_types.MISSING_REQUIRED_CLIENT_CAPABILITY

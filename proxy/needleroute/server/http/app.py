@@ -4,23 +4,27 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from mcp.shared import inbound
-
 from needleroute.metrics.prometheus import CONTENT_TYPE
 from needleroute.server.client import Client
 from needleroute.server.dispatch import is_request
 from needleroute.server.http.access import authenticate, check_site
+from needleroute.server.http.headers import VERSION_HEADER, check_headers
 from needleroute.server.http.messages import KEEPALIVE_SECONDS, Event, HttpError, Outbox, Request
 from needleroute.server.http.sessions import Sessions
 from needleroute.server.proxy import Proxy
 from needleroute.wire import protocol
 from needleroute.wire.codec import encode
-from needleroute.wire.protocol import Json, RpcError, id_at, object_at
+from needleroute.wire.protocol import id_at, object_at
 
 _SESSION_HEADER = "mcp-session-id"
 _QUICK_SECONDS = 0.02
 """Most answers come sooner than this, and need no task to watch for a disconnection."""
-_ORDINARY_CODES = (protocol.PARSE_ERROR, protocol.INVALID_REQUEST, protocol.INVALID_PARAMS)
+_MODERN_STATUSES = {
+    protocol.HEADER_MISMATCH: 400,
+    protocol.MISSING_CAPABILITY: 400,
+    protocol.UNSUPPORTED_VERSION: 400,
+    protocol.METHOD_NOT_FOUND: 404,
+}
 
 
 class App:
@@ -67,7 +71,7 @@ class App:
 
     async def _post(self, request: Request, tenant: str) -> None:
         message = await request.message(self._proxy.config.server.max_message_mb)
-        version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
+        version = request.headers.get(VERSION_HEADER)
         modern = protocol.VERSION_KEY in object_at(object_at(message, "params"), "_meta") or (
             version is not None and version not in protocol.LEGACY_VERSIONS
         )
@@ -87,7 +91,7 @@ class App:
         if id_at(message, "id") is None or not isinstance(message.get("method"), str):
             raise HttpError(400, "A request needs a method and an id", id_at(message, "id"))
         if modern:
-            self._check_headers(request, message)
+            await check_headers(request.headers, message, self._proxy.toolbox.listed)
         self._proxy.dispatcher.receive(client, message, outbox)
 
         if await outbox.wait(_QUICK_SECONDS) and outbox.is_finished:
@@ -109,19 +113,6 @@ class App:
         if client.channel is outbox:
             client.channel = None
 
-    def _check_headers(self, request: Request, message: Json) -> None:
-        verdict = inbound.classify_inbound_request(message, headers=request.headers)
-        rejection = verdict if isinstance(verdict, inbound.InboundLadderRejection) else None
-        if rejection is None and message["method"] == "tools/call":
-            params = message["params"]
-            if tool := self._proxy.toolbox.listed.get(str(params.get("name"))):
-                rejection = inbound.validate_mcp_param_headers(
-                    tool.input_schema, object_at(params, "arguments"), request.headers
-                )
-        if rejection:
-            error = RpcError.of(rejection.code, rejection.message, rejection.data)
-            raise HttpError(400, error, message["id"])
-
 
 async def _respond(request: Request, outbox: Outbox, modern: bool) -> None:
     """A lone answer goes as JSON. Anything more, or a long silence, needs a stream."""
@@ -131,8 +122,8 @@ async def _respond(request: Request, outbox: Outbox, modern: bool) -> None:
         return await request.stream(outbox)
     answer, status = outbox.messages[0], 200
     code = object_at(answer, "error").get("code")
-    if modern and isinstance(code, int) and code not in _ORDINARY_CODES:
-        status = inbound.ERROR_CODE_HTTP_STATUS.get(code, 200)
+    if modern and isinstance(code, int):
+        status = _MODERN_STATUSES.get(code, 200)
     return await request.respond(status, encode(answer))
 
 
