@@ -1,5 +1,9 @@
 """Search through the library, beside fastembed, at every size of catalogue and request."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from fastembed import TextEmbedding
@@ -64,3 +68,21 @@ def test_query_encoder(benchmark, xenova):
         "optimum fp32": onnx_network(xenova / "onnx" / "model.onnx"),
     }
     race(benchmark, contenders, [ours.tokenize(text)[:16] for text in real_requests(1000)])
+
+
+def test_beside_sentence_transformers(benchmark):
+    bench = Path(__file__).parent
+    python = bench.parent / ".tools" / "torch" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("see bench/torch_peer.py")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [python, bench / "torch_peer.py", "1000"]
+    with subprocess.Popen(command, **pipes) as peer, Router(real_tools(1000)) as router:
+
+        def ask(request):
+            print(json.dumps(request), file=peer.stdin, flush=True)
+            return json.loads(peer.stdout.readline())
+
+        router.wait()
+        contenders = {"needleroute": router.search, "sentence-transformers, FAISS": ask}
+        race(benchmark, contenders, real_requests(600), block=100)

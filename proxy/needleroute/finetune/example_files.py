@@ -33,8 +33,9 @@ def read_example_file(path: Path, tools: Sequence[ToolSpec]) -> list[Example]:
         raise ExampleError(f"{path} is not UTF-8 ({error.reason}); save it as UTF-8") from error
     names = _ToolNames(tools)
     examples = []
+    is_jsonl = path.suffix.lower() == ".jsonl" or text.lstrip().startswith(("{", "["))
     try:
-        for line, row in _jsonl_rows(text) if text.lstrip()[:1] in "{[" else _csv_rows(text):
+        for line, row in _jsonl_rows(text) if is_jsonl else _csv_rows(text):
             try:
                 examples.append(_example({_key(key): value for key, value in row.items()}, names))
             except ValueError as error:
@@ -89,7 +90,7 @@ def _example(row: Mapping[str, Any], names: "_ToolNames") -> Example:
     if not isinstance(tools, list):
         raise ValueError("`tool` is missing or empty")
     gold = tuple(names.resolve(str(tool).strip()) for tool in tools)
-    return Example(request.strip(), gold, arguments=_arguments(row))
+    return Example(" ".join(request.split()), gold, arguments=_arguments(row))
 
 
 def _arguments(row: Mapping[str, Any]) -> Mapping[str, Any] | None:

@@ -187,11 +187,13 @@ class Router:
 
     def reconfigure(self, config: Config) -> None:
         old, self.config = self.config, config
-        if config.toolgate.embedding_model != old.toolgate.embedding_model:
+        if is_new_model := config.toolgate.embedding_model != old.toolgate.embedding_model:
             self._index.use_model(config.toolgate.embedding_model)
         if config.needle != old.needle:
             vars(self).pop("_writer", None)
-        if any(getattr(config, key) != getattr(old, key) for key in _CASCADE_SECTIONS):
+        if is_new_model or any(
+            getattr(config, key) != getattr(old, key) for key in _CASCADE_SECTIONS
+        ):
             vars(self).pop("cascade", None)
 
     def close(self) -> None:
