@@ -119,6 +119,10 @@ def _routing_problems(routing: Mapping[str, Any] | None) -> Iterator[dict[str, s
     elif not routing["calibrated"]:
         problem = "it has no calibrated confidence, so `route` decides nothing locally"
         yield _problem("model", problem, "Use the default model, or run `needleroute finetune`.")
+    if reason := routing["models"]["arguments"]["reason"]:
+        yield _problem(
+            "needle", reason, "Check needle.model_path, or unset it for the shipped model."
+        )
 
 
 def _cascade_problems(cascade: Mapping[str, Any]) -> Iterator[dict[str, str]]:

@@ -17,10 +17,21 @@ _CREDENTIALS = re.compile(
     r"|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^&\s'\"]+",
     re.IGNORECASE,
 )
+_MIN_SECRET_LENGTH = 8
+_secrets: list[str] = []
+
+
+def remember_secret(value: str) -> None:
+    """Have `redact` hide this value from now on. A short one would match innocent text."""
+    global _secrets
+    if len(value) >= _MIN_SECRET_LENGTH:
+        _secrets = sorted({*_secrets, value}, key=len, reverse=True)
 
 
 def redact(text: str) -> str:
-    """Hide the credentials that URLs and headers carry into libraries' error messages."""
+    """Hide known secrets, and the credentials that URLs and headers carry into error messages."""
+    for secret in _secrets:
+        text = text.replace(secret, "***")
     return _CREDENTIALS.sub("***", text)
 
 

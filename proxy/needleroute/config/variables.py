@@ -6,8 +6,10 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from needleroute.config.errors import key_path
+from needleroute.logs import remember_secret
 
 VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}")
+_SECRET_NAME = re.compile("key|token|secret|pass|auth|credential|^input_", re.IGNORECASE)
 
 Location = tuple[str | int, ...]
 
@@ -36,6 +38,8 @@ def expand_variables(value: Any, own: Container[str] = ()) -> Any:
             name, default = match["name"], match["default"]
             if name is None:
                 return "${"
+            if _SECRET_NAME.search(name):
+                remember_secret(os.environ.get(name, ""))
             if default is not None:
                 return os.environ.get(name) or default
             if name in os.environ:

@@ -35,7 +35,7 @@ _STEPS: tuple[tuple[str, str, dict[str, Any]], ...] = (
         {"request": "generate a random UUID", "execute": True},
     ),
     (
-        "It fills in arguments too, when it is sure of those.",
+        "It fills in the arguments if it is sure of them too, and otherwise runs nothing.",
         "route",
         {"request": "what time is it in Asia/Tokyo", "execute": True},
     ),

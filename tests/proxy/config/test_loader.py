@@ -135,7 +135,9 @@ def test_an_unset_variable_costs_only_its_server(load, monkeypatch):
     config = load(
         """
         upstream_servers:
-          - {name: a, command: [x, "${SET}", "${UNSET:-b}", "$${SET}", "$SET", "${OWN}"], env: {OWN: 1}}
+          - name: a
+            command: [x, "${SET}", "${UNSET:-b}", "$${SET}", "$SET", "${OWN}"]
+            env: {OWN: 1}
           - {name: b, url: "http://127.0.0.1/", headers: {Authorization: "Bearer ${UNSET}"}}
           - {name: c, command: "${UNSET}", disabled: true}
         """

@@ -76,11 +76,11 @@ def _server_cells(server: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _routing_rows(report: Mapping[str, Any]) -> list[tuple[str, str]]:
-    arguments = report["models"]["arguments"]
+    writer = report["models"]["arguments"]
     rows = [
         ("Backend", f"{report['backend']} ({report['reason'] or 'the fast path'})"),
         ("Ranker", report["models"]["ranker"]),
-        ("Needle", ", ".join(f"{key}: {value}" for key, value in arguments.items() if value)),
+        ("Needle", f"{writer['model']} ({writer['kind']}, backend {writer['backend']})"),
     ]
     if report["calibrated"]:
         expected = (
