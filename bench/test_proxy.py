@@ -110,7 +110,7 @@ async def search(client, query):
 
 async def until_indexed(client):
     while (await search(client, "a first request"))["pending"]:
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(0.1)
 
 
 def race_clients(benchmark, rig, contenders, inputs, block):
@@ -208,6 +208,30 @@ def test_search_over_http(benchmark, rig, tmp_path, clients):
     _, ours = rig.run(rig.start(rig.commands("http")["needleroute"], "http", clients))
     rig.run(until_indexed(ours[0]))
     race_clients(benchmark, rig, {"needleroute": (search, ours)}, real_requests(1500), block=250)
+
+
+def test_forwarded_call_while_indexing(benchmark, rig, tmp_path):
+    """A call every 5 ms, from start-up until 10,000 new tools are indexed."""
+    serve_catalogue(rig, tmp_path, 10_000)
+    servers = json.loads(rig.proxies.config_path.read_text())["upstream_servers"]
+    rig.proxies.configure({**UPSTREAM, "lazy": False}, *servers)
+    seconds, clients = defaultdict(list), {}
+
+    async def run():
+        for name in ("bare relay", "needleroute"):
+            _, (clients[name],) = await rig.start(rig.commands("stdio")[name], "stdio")
+            await echo(name, clients[name], "waits for the server")
+        indexing = asyncio.create_task(until_indexed(clients["needleroute"]))
+        while not indexing.done():
+            for name, client in clients.items():
+                began = time.perf_counter()
+                await echo(name, client, str(began))
+                seconds[name].append(time.perf_counter() - began)
+                await asyncio.sleep(0.005)
+
+    benchmark.pedantic(lambda: rig.run(run()), rounds=1)
+    rows = {name: {**percentiles(t), "max": 1000 * max(t)} for name, t in seconds.items()}
+    report(benchmark, rows)
 
 
 def test_warm_start_memory_and_idling(benchmark, rig, tmp_path):

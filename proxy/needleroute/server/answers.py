@@ -56,11 +56,12 @@ class Wording:
         known = self._signatures.get(hit["id"])
         if known is None or known[0] is not schema:
             known = self._signatures[hit["id"]] = (schema, signature(schema))
-        return f"{hit['id']} [{hit['risk']} {hit['score']:.2f}] {hit['description']}\n  {known[1]}"
+        description = _one_line(hit["description"])
+        return f"{hit['id']} [{hit['risk']} {hit['score']:.2f}] {description}\n  {known[1]}"
 
 
 def signature(schema: Json) -> str:
-    """Write `(path: string "Where", depth?: integer {"default":1})`, losing no constraint."""
+    """Write `(path: string "Where", depth?: integer = 1 {"minimum":0})`, losing no constraint."""
     required = schema.get("required")
     required = {*map(str, required)} if isinstance(required, list) else set()
     parameters = [
@@ -77,12 +78,33 @@ def _parameter(schema: Any) -> str:
     if not isinstance(schema, dict):
         return compact(schema)
     rest = {key: value for key, value in schema.items() if key != "title"}
-    words = [rest.pop("type")] if isinstance(rest.get("type"), str) else []
+    words = [_take_type(rest)]
+    if "default" in rest:
+        words.append(f"= {compact(rest.pop('default'))}")
     if isinstance(rest.get("description"), str):
-        words.append(compact(rest.pop("description")))
-    if rest:
-        words.append(compact(rest))
-    return " ".join(words) or "any"
+        words.append(compact(_one_line(rest.pop("description"))))
+    return " ".join([*words, compact(rest)] if rest else words)
+
+
+def _take_type(schema: Json) -> str:
+    """Name the type as `string`, `string[]` or `string|null`, and remove what that says."""
+    choices = schema.get("anyOf")
+    if isinstance(schema.get("type"), str):
+        if schema["type"] == "array" and _is_bare_type(schema.get("items")):
+            del schema["type"]
+            return f"{schema.pop('items')['type']}[]"
+        return str(schema.pop("type"))
+    if choices and isinstance(choices, list) and all(map(_is_bare_type, choices)):
+        return "|".join(choice["type"] for choice in schema.pop("anyOf"))
+    return "any"
+
+
+def _is_bare_type(schema: object) -> bool:
+    return isinstance(schema, dict) and len(schema) == 1 and isinstance(schema.get("type"), str)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _server_notes(answer: Mapping[str, Any]) -> list[str]:

@@ -30,6 +30,8 @@ from needleroute_runtime.errors import NeedleRouteError
 
 MAX_INSTRUCTIONS = 2000
 """Longer instructions are cut in search answers, and whole in `describe_tool`."""
+_QUICK_MS = 10
+_QUICK_CHARACTERS = 500
 
 Handler = Callable[[Exchange, Json], Awaitable[Json]]
 
@@ -45,6 +47,7 @@ class Tools:
         self._recorder = recorder
         self._calls = Calls(pool, toolbox, readiness, recorder)
         self._wording = answers.Wording()
+        self._searches_are_quick = False
         self._own: list[Json] = []
         self._handlers: dict[str, Handler] = {}
         self._config: Config
@@ -128,11 +131,16 @@ class Tools:
 
     async def _search(self, exchange: Exchange, arguments: Json) -> Json:
         query, client = read_text(arguments, "query"), exchange.client
+        limit = read_integer(arguments, "limit")
         recent = [*read_ids(arguments, "recent"), *client.recent]
         await self._readiness.for_search()
         started = time.perf_counter()
         connecting = self._readiness.listing()
-        found = await self._router.asearch(query, read_integer(arguments, "limit"), recent)
+        if self._may_search_here(exchange, query):
+            found = self._router.search(query, limit, recent)
+        else:
+            found = await self._router.asearch(query, limit, recent)
+        self._searches_are_quick = found.backend == "onnx" and _ms_since(started) < _QUICK_MS
         max_description = self._config.toolgate.phase1_max_desc
         answer = {
             "tools": [hit_to_dict(hit, max_description) for hit in found.hits],
@@ -145,6 +153,17 @@ class Tools:
         client.last_search = (query, [hit.tool.id for hit in found.hits])
         self._recorder.record_search(query, found, _ms_since(started), len(text))
         return answers.result(answer, text)
+
+    def _may_search_here(self, exchange: Exchange, query: str) -> bool:
+        """The trip to a thread is a large part of a quick search, and wasted if nothing waits."""
+        others = (e for e in exchange.client.exchanges.values() if e is not exchange)
+        return (
+            self._searches_are_quick
+            and len(query) <= _QUICK_CHARACTERS
+            and self._pool.sole_client is not None
+            and all(other.method == "subscriptions/listen" for other in others)
+            and not self._router.pending
+        )
 
     async def _route(self, exchange: Exchange, arguments: Json) -> Json:
         request, execute = read_text(arguments, "request"), read_flag(arguments, "execute")

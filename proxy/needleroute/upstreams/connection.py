@@ -82,8 +82,9 @@ class Connection:
 
     async def close(self) -> None:
         self._end(UpstreamError("was stopped"))
-        if self._link:
-            await self._link.close()
+        link, self._link = self._link, None
+        if link:
+            await link.close()
 
     async def request(
         self,
@@ -130,8 +131,9 @@ class Connection:
         elif method == "ping":
             self._send(protocol.response(request_id, {}))
         elif len(self._answering) < MAX_OPEN_QUESTIONS and not self.error:
-            answering = self._answer(request_id, method, object_at(message, "params"))
-            self._answering[request_id] = self.tasks.spawn(answering)
+            task = self.tasks.spawn(self._answer(request_id, method, object_at(message, "params")))
+            task.add_done_callback(lambda _: self._answering.pop(request_id, None))
+            self._answering[request_id] = task
         else:
             refusal = RpcError.of(protocol.INTERNAL_ERROR, "Too many open questions")
             self._send(protocol.response(request_id, refusal))
@@ -213,7 +215,6 @@ class Connection:
             self.awaits_roots |= method == "roots/list" and not calls and self.config.interactive
             self._send(protocol.response(request_id, error))
         finally:
-            self._answering.pop(request_id, None)
             for call in asked:
                 call.open_questions -= 1
                 call.deadline = self._loop.time() + call.timeout

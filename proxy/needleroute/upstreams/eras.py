@@ -12,6 +12,7 @@ from needleroute.upstreams.errors import NotSentError, UpstreamError
 from needleroute.upstreams.link import Caller
 from needleroute.wire import protocol
 from needleroute.wire.protocol import Json, RpcError, object_at
+from needleroute_runtime.errors import NeedleRouteError
 
 MAX_ROUNDS = 32
 _PROBE_SECONDS = 1.0
@@ -87,7 +88,14 @@ async def call_legacy(
             await _supply_roots(connection, caller)
         return await connection.request(method, params, caller)
     can_be_asked = "elicitation" in caller.capabilities or "sampling" in caller.capabilities
-    await connection.turns.acquire(caller.owner if can_be_asked else None)
+    try:
+        async with asyncio.timeout(connection.config.timeout):
+            await connection.turns.acquire(caller.owner if can_be_asked else None)
+    except TimeoutError:
+        name = connection.config.name
+        raise NeedleRouteError(
+            f"The call was not sent: {name} is busy with another client"
+        ) from None
     try:
         return await connection.request(method, params, caller)
     finally:

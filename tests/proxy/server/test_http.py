@@ -26,6 +26,7 @@ def port(tmp_path_factory):
     with ScriptedProvider() as provider, Proxies(tmp_path_factory.mktemp("http")) as proxies:
         proxies.configure(
             puppet("p"),
+            puppet("hogged", {"timeout": 1}),
             puppet("busy", {"interactive": False}),
             *(puppet(name, tools=TWIN, only_given_tools=True) for name in ("depot1", "depot2")),
             server={
@@ -153,6 +154,15 @@ def test_a_slow_call_delays_nobody_where_no_question_can_go_astray(port):
         )
         assert slow.received == []
         slow.cancel(call)
+
+
+def test_a_client_does_not_wait_for_its_turn_for_ever(port):
+    hog, other = (connect(port, capabilities={"elicitation": {}}) for _ in range(2))
+    call = hog.start_call("hogged__ask_user")
+    hog.notification("elicitation/create")
+    assert "busy with another client" in error_of(other.call("hogged__echo"))
+    hog.cancel(call)
+    assert other.data("hogged__echo", n=1) == {"n": 1}
 
 
 def test_another_tenant_cannot_answer_a_parked_question(port):

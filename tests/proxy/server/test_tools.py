@@ -82,13 +82,18 @@ def test_whatever_a_search_shortens_describe_tool_gives_whole(client):
 
 
 def test_a_signature_keeps_every_constraint():
-    schema = {
-        "type": "object",
-        "properties": {"a": {"type": "integer", "minimum": 1, "description": "A."}, "b": True},
-        "required": ["a"],
-        "$defs": {"x": {}},
+    properties = {
+        "a": {"type": "integer", "minimum": 1, "description": "One\n  line."},
+        "b": {"anyOf": [{"type": "string"}, {"type": "null"}], "default": None},
+        "c": {"type": "array", "items": {"type": "string"}},
+        "d": {"type": "array", "items": {"$ref": "#"}},
+        "e": True,
     }
-    assert signature(schema) == '(a: integer "A." {"minimum":1}, b?: true) {"$defs":{"x":{}}}'
+    schema = {"type": "object", "properties": properties, "required": ["a"], "$defs": {"x": {}}}
+    assert signature(schema) == (
+        '(a: integer "One line." {"minimum":1}, b?: string|null = null, c?: string[], '
+        'd?: array {"items":{"$ref":"#"}}, e?: true) {"$defs":{"x":{}}}'
+    )
 
 
 @pytest.mark.parametrize(

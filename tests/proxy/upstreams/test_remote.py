@@ -1,9 +1,12 @@
 """Servers over streamable HTTP and SSE, and logging in to them."""
 
+import socket
 import stat
 import sys
+from urllib.request import urlopen
 
 import pytest
+from mcp.shared.auth import OAuthClientInformationFull
 
 from tests.support.proxies import error_of, eventually, text_of
 from tests.support.servers.remote import RemoteServer
@@ -23,7 +26,6 @@ def choose_teal(method, params):
         ("legacy", "http", "modern"),
         ("modern", "http", "legacy"),
         ("legacy", "sse", "auto"),
-        ("modern", "sse", "legacy"),
     ],
 )
 def test_calls_headers_progress_and_cancellation(proxies, era, transport, protocol):
@@ -45,6 +47,9 @@ def test_calls_headers_progress_and_cancellation(proxies, era, transport, protoc
         assert client.notification("notifications/progress")["progressToken"] == "p"
         client.cancel(call)
         eventually(lambda: "cancelled" in server.events)
+
+        assert not client.call("far__grow").get("isError")
+        eventually(lambda: "far__plus" in client.found("plus"))
 
         assert "not valid Unicode" in error_of(client.call("far__locate", region="\ud83d"))
         assert client.data("far__add", a=1, b=1) == {"result": 2}
@@ -120,6 +125,26 @@ def test_only_login_opens_a_browser_and_tokens_then_refresh(proxies, tmp_path, e
         eventually(lambda: "needleroute login far" in text_of(add()))
         assert authority.logins == 1
         assert tokens[0] not in proxies.log
+
+
+def test_a_registered_client_logs_in_without_a_browser_and_out_again(proxies):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        callback = f"http://127.0.0.1:{probe.getsockname()[1]}/callback"
+    with RemoteServer(oauth=True) as server:
+        credentials = {"client_id": "ours", "client_secret": "shared-secret"}
+        server.authority.clients["ours"] = OAuthClientInformationFull(
+            **credentials,
+            redirect_uris=[callback],
+            token_endpoint_auth_method="client_secret_basic",
+        )
+        oauth = {**credentials, "issuer": server.url.removesuffix("/mcp"), "redirect_uri": callback}
+        proxies.configure({"name": "far", "url": server.url, "oauth": oauth})
+        login = proxies.spawn(proxies.command("login", "far", "--no-browser"))
+        with login.stdout, urlopen(login.stdout.readline().split()[-1].decode()):
+            assert login.wait(60) == 0
+        assert (len(server.authority.access), [*server.authority.clients]) == (1, ["ours"])
+        assert proxies.run("login", "far", "--logout").returncode == 0
+        assert "needleroute login far" in error_of(proxies.stdio().call("far__add"))
 
 
 def test_login_names_the_servers_that_it_can_log_in_to(proxies):

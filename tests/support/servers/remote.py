@@ -137,6 +137,14 @@ class RemoteServer:
             return region
 
         @mcp.tool()
+        async def grow(ctx: Context) -> None:
+            mcp.add_tool(add, name="plus")
+            if ctx.protocol_version == "2026-07-28":
+                await ctx.notify_tools_changed()
+            else:
+                await ctx.session.send_tool_list_changed()
+
+        @mcp.tool()
         def flood(size: int) -> str:
             return "x" * size
 
