@@ -40,6 +40,12 @@ class Finding:
     problem: str | None = None
     switched: list[str] = field(default_factory=list)
 
+    def disabled_yet_served(self, config: Config) -> list[str]:
+        """Servers that this client has turned off, and would reach through our config."""
+        served = {server.name for server in config.upstream_servers if not server.disabled}
+        served |= config.unusable_servers.keys()
+        return [s.server.name for s in self.servers if s.state == "disabled" and s.name in served]
+
 
 def read_findings(sources: Iterable[Source], project: Path) -> list[Finding]:
     """A client whose file or rules cannot be read is reported and left alone."""

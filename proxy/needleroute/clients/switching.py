@@ -14,6 +14,7 @@ from typing import Any
 from needleroute.clients.editing import edit_servers
 from needleroute.clients.importing import Finding
 from needleroute.clients.locations import Source
+from needleroute.clients.target import Target
 from needleroute.config.dialects import ClientServer, names, runs_needleroute, section
 from needleroute.config.documents import parse_document, read_document, read_text, syntax_of
 from needleroute.config.servers import Entry
@@ -25,16 +26,22 @@ from needleroute_runtime.errors import NeedleRouteError
 _RECORD_FORMAT = 1
 
 
-def switch(finding: Finding, config_path: Path, *, dry_run: bool) -> None:
+def switch(finding: Finding, target: Target, *, dry_run: bool) -> None:
     """Replace the servers that work through us with one entry, after a private backup."""
     source = finding.source
     moving = [each.server for each in finding.servers if each.can_move]
     if not moving:
         return
     name = "needleroute-project" if source.project else "needleroute"
-    command = [*_launcher(), "serve", "--config", str(config_path)]
+    command = [*_launcher(), "serve", "--config", str(target.path)]
     if not finding.restrictions.permits(ClientServer(name, {"command": command})):
         finding.problem = f"not switched: the client's rules do not allow a server called {name}"
+        return
+    if exposed := finding.disabled_yet_served(target.config()):
+        finding.problem = (
+            f"not switched: it disables {', '.join(exposed)}, which {target.path} serves;"
+            " give this client its own file with --client and --config"
+        )
         return
 
     text, encoding = read_text(source.path)

@@ -21,6 +21,11 @@ _YAML_FIXES = {
     "escape": "put a Windows path in single quotes",
     "mapping values": "check the indentation, and quote a value that holds `: `",
 }
+_PASTED = {
+    "```": "a Markdown code fence, which should go",
+    "\u00a0": "a no-break space, which should be a plain one",
+    "[\u201c\u201d\u2018\u2019]": "curly quotes, which should be straight",
+}
 
 Document = dict[str, Any]
 
@@ -63,12 +68,21 @@ def parse_document(text: str, path: Path) -> Document:
         document = parse(text)
         _check_size(document)
     except ValueError as error:
-        raise ConfigError(f"{path}: {error}") from None
+        raise ConfigError(f"{path}: {error}{_pasted_character(text)}") from None
     except RecursionError:
         raise ConfigError(f"{path}: it is nested more than {MAX_NESTING} deep") from None
     if not isinstance(document, dict | None):
         raise ConfigError(f"{path}: it should hold keys, such as upstream_servers or mcpServers")
     return document or {}
+
+
+def _pasted_character(text: str) -> str:
+    """Name what copying from a web page or a chat leaves behind, which is hard to see."""
+    for pattern, what in _PASTED.items():
+        if match := re.search(pattern, text):
+            line = text.count("\n", 0, match.start()) + 1
+            return f"; line {line} has {what}"
+    return ""
 
 
 def _scalar(text: str) -> object:

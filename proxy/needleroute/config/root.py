@@ -14,6 +14,8 @@ from needleroute.config.upstreams import ServerConfig, UpstreamConfig
 def _one_glob(text: str) -> str:
     if "," in text:
         raise ValueError("holds a comma; write each glob as its own item, as in [a, b]")
+    if text.startswith(("\u201c", "\u2018")):
+        raise ValueError("has curly quotes; use straight ones")
     return text.strip()
 
 

@@ -27,6 +27,8 @@ def tidy_entry(raw: object) -> Entry:
     if not isinstance(raw, dict):
         raise ValueError("should be a section with `command` or `url`")
     entry = {key: value for key, value in raw.items() if value is not None}
+    if "url" in entry and not entry.get("command"):
+        entry.pop("command", None)
     if "command" in entry:
         entry["command"] = _command_line(entry["command"], entry.pop("args", []))
     elif not entry.get("args"):
@@ -77,7 +79,8 @@ def _text(value: object) -> object:
 
 def _command_line(command: object, arguments: object) -> list[object]:
     if isinstance(command, str):
-        program = command.strip()
+        if not (program := command.strip()):
+            raise ValueError("command: is empty; name the program to run")
         is_one_path = os.path.isfile(expand_home(program)) or (  # noqa: PTH113 - never raises.
             arguments and re.match(r"[^\s\"']*[/\\]", program) and " -" not in program
         )

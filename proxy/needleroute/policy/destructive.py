@@ -85,8 +85,10 @@ def looks_destructive(name: str, description: str, schema: Mapping[str, Any]) ->
     if verb in _READS and _first_verb(words) in _READS:
         return _phrase_destroys(words)
     if _phrase_destroys(words):
-        # "Get the latest trades" shows that `trades_by_wallet` starts with a noun.
-        return verb not in _READS or not _DESTROYS.isdisjoint(words) or _warns(text.lower())
+        # "Get the latest trades" shows that `trades_by_wallet` holds a noun.
+        is_plain_verb = _WORD.findall(name)[0].lower() in _DESTROYS_AS_VERB
+        if verb not in _READS or is_plain_verb or not _DESTROYS.isdisjoint(words):
+            return True
     if verb and _verb_destroys(verb, opening):
         return True
     return _warns(text.lower()) or (_first_verb(words) not in _HARMLESS and _takes_code(schema))

@@ -202,6 +202,15 @@ def test_a_client_whose_allow_list_lacks_us_is_not_switched(server):
     assert list(listed("gemini")) == ["notes"]
 
 
+def test_a_client_never_gains_a_server_that_it_has_disabled(server):
+    install("cursor", {"notes": server()})
+    run("init", "--switch")
+    install("codex", {"notes": server(enabled=False), "other": server("other")})
+    assert "it disables notes" in run("init", "--switch", exit_code=1).stdout
+    assert set(listed("codex")) == {"notes", "other"}
+    assert "notes__get_note" in reachable()
+
+
 def test_a_projects_servers_stay_in_that_project(server, user):
     install("cursor", {"mine": server("mine")})
     path = write("project/.mcp.json", {"mcpServers": {"theirs": server("theirs")}})

@@ -175,6 +175,10 @@ def test_an_unset_variable_costs_only_its_server(load, monkeypatch):
         ("state: {url: '${UNSET}'}", "state.url: the environment variable UNSET is not set"),
         ('{"mcpServers": {"a": {}, "a": {}}}', "the key 'a' appears twice"),
         ('{"mcpServers": {\n"a": "C:\\Users"}}', "line 2, column 9 is not valid JSON"),
+        ("upstream_servers: [{name: a, command: '', args: [b]}]", "command: is empty"),
+        ("gating: {always_exclude: [\u201cdrop_*\u201d]}", "has curly quotes"),
+        ("```yaml\nmode: direct\n```", "line 1 has a Markdown code fence"),
+        ('{"a":\n\u00a01}', "line 2 has a no-break space"),
         ("- a\n- b", "it should hold keys"),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("a: &a [*a]", "nested more than 64 deep"),
@@ -286,6 +290,12 @@ def test_gemini_dialect(load, monkeypatch):
 def test_a_server_that_only_works_on_the_needleroute_folder_is_kept(load):
     entry = {"command": sys.executable, "args": ["serve", "/code/needleroute"]}
     assert len(load({"mcpServers": {"files": entry}}).upstream_servers) == 1
+
+
+def test_the_published_schema_is_current():
+    published = Path(__file__).parents[3] / "docs" / "config.schema.json"
+    fix = "run `needleroute schema > docs/config.schema.json`"
+    assert json.loads(published.read_text()) == config_schema(), fix
 
 
 def test_the_schema_accepts_good_configs_and_rejects_typos():

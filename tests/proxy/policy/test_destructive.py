@@ -18,6 +18,7 @@ def schema(**properties):
         ("write_file", ""),
         ("send_ETH", ""),
         ("place_order", ""),
+        ("refund_payment", "Return the money to a customer."),
         ("run_shell_command", ""),
         ("execute", ""),
         ("tidy", "Removes old snapshots."),

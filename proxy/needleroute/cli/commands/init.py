@@ -62,7 +62,7 @@ def command(
     if not dry_run:
         target.save()
     for finding in findings if switch else ():
-        switching.switch(finding, target.path, dry_run=dry_run)
+        switching.switch(finding, target, dry_run=dry_run)
 
     outcome = {
         "config": str(target.path),

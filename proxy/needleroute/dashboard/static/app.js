@@ -1,5 +1,5 @@
 import { barChart } from "./charts.js";
-import { badge, compact, dollars, element, empty, milliseconds, percent, show, table, whole } from "./dom.js";
+import { advice, badge, compact, dollars, element, empty, milliseconds, percent, show, table, whole } from "./dom.js";
 
 const REFRESH_MS = 5000;
 const CANDIDATES_SHOWN = 5;
@@ -27,7 +27,7 @@ function showUsage(metrics) {
     figure("Searches", whole(metrics.searches), `and ${whole(metrics.calls)} tool calls`),
   );
   const nothing = (what) =>
-    metrics.enabled ? `No ${what} in this period. They appear as your agent works.` : "metrics.enabled is off.";
+    metrics.enabled ? `No ${what} in this period. This fills in as your agent works.` : "metrics.enabled is off.";
   const series = (cause, colour) => ({
     label: cause.replaceAll("_", " "), colour, value: (step) => step.routes[cause] ?? 0,
   });
@@ -41,7 +41,7 @@ function showUsage(metrics) {
     ? "None. With this few tools, listing them all costs less: consider mode: direct."
     : nothing("searches")));
   show("tools", table(["Tool", ">Picked", ">Called"],
-    metrics.top_tools.slice(0, 5).map((row) => [row.tool, whole(row.picked), whole(row.called)]), nothing("tools used")));
+    metrics.top_tools.slice(0, 5).map((row) => [row.tool, whole(row.picked), whole(row.called)]), nothing("tool use")));
   show("latency", table(["", ">p50", ">p95", ">p99"],
     Object.entries(metrics.latency_ms).map(([kind, ranks]) => [kind, ...Object.values(ranks).map(milliseconds)]),
     nothing("requests")));
@@ -70,7 +70,7 @@ function showHealth(report) {
     "No tool has changed since it was approved."));
   document.getElementById("problems").hidden = !report.problems.length;
   show("problems", ...report.problems.map(({ subject, problem, fix }) =>
-    element("p", "", element("b", "", `${subject}: `), problem, " ", element("span", "muted", fix))));
+    element("div", "", element("p", "", element("b", "", `${subject}: `), problem), advice("muted", fix))));
 }
 
 async function refresh() {

@@ -11,8 +11,14 @@ export function show(id, ...children) {
   document.getElementById(id).replaceChildren(...children);
 }
 
+// Our own advice marks commands with backticks.
+export function advice(className, text) {
+  const parts = text.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
+  return element("p", className, ...parts);
+}
+
 export function empty(text) {
-  return element("p", "empty", text);
+  return advice("empty", text);
 }
 
 // A heading that starts with ">" marks a column of numbers.
