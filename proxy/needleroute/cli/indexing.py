@@ -1,6 +1,5 @@
 """Builds a router over the servers' tools, showing progress."""
 
-import logging
 from collections.abc import Sequence
 
 from tqdm import tqdm
@@ -8,8 +7,6 @@ from tqdm import tqdm
 from needleroute.config import Config
 from needleroute.inventory import Server
 from needleroute.routing.router import Router
-
-logger = logging.getLogger(__name__)
 
 
 def indexed_router(
@@ -19,8 +16,6 @@ def indexed_router(
     router = Router(config=config)
     for server in servers:
         router.set_tools(server.name, server.tools)
-        if server.state == "failed" and server.name not in config.unusable_servers:
-            logger.warning("%s failed: %s", server.name, server.error)
 
     total = sum(len(server.tools) for server in servers)
     delay = 0 if always_show_progress else 2

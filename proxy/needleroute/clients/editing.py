@@ -3,11 +3,15 @@
 import json
 import re
 import textwrap
+import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 import tomlkit
 
+from needleroute.config.dialects import section
 from needleroute.config.jsonc import to_json, without_comments
 
 _GAP = re.compile(r"[\s:,]*")
@@ -39,15 +43,23 @@ def edit_servers(
 def _edit_toml(
     text: str, keys: Sequence[str], remove: Iterable[str], add: Mapping[str, Any], newline: str
 ) -> str:
-    document: Any = tomlkit.parse(text.replace("\r\n", "\n"))
-    servers = document
-    for key in keys:
-        servers = servers[key]
-    for name, entry in add.items():
-        servers[name] = entry
-    for name in set(remove) - add.keys():
-        servers.pop(name, None)
-    return tomlkit.dumps(document).replace("\n", newline)
+    names = {*remove, *add}
+    # tomlkit would take a table away with the comments that introduce the next one.
+    kept, is_leaving = [], False
+    for line in text.replace("\r\n", "\n").split("\n"):
+        if line.lstrip().startswith("["):
+            with suppress(tomllib.TOMLDecodeError):  # It may be a line of an array.
+                is_leaving = not names.isdisjoint(section(tomllib.loads(line), *keys))
+        if not is_leaving or line.lstrip()[:1] in ("", "#"):
+            kept.append(line)
+
+    document = tomlkit.parse("\n".join(kept))
+    for name in names:  # Those that are written inline.
+        section(document, *keys).pop(name, None)
+    text = tomlkit.dumps(document).rstrip("\n") + "\n"
+    if add:
+        text += "\n" + tomlkit.dumps(reduce(lambda inner, key: {key: inner}, reversed(keys), add))
+    return text.replace("\n", newline)
 
 
 def _members(text: str, keys: Sequence[str]) -> tuple[int, dict[str, _Member], int]:

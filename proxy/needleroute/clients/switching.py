@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from needleroute.clients.editing import edit_servers
 from needleroute.clients.importing import Finding
 from needleroute.clients.locations import Source
 from needleroute.clients.target import Target
+from needleroute.config import ConfigError
 from needleroute.config.dialects import ClientServer, names, runs_needleroute, section
 from needleroute.config.documents import parse_document, read_document, read_text, syntax_of
 from needleroute.config.servers import Entry
@@ -97,9 +99,10 @@ def _edited(text: str, path: Path, keys: Any, remove: list[str], add: dict[str, 
     for name in remove:
         servers.pop(name, None)
     servers.update(add)
-    if parse_document(edited, path) != expected:
-        raise NeedleRouteError(f"{path} cannot be edited safely, so it is unchanged")
-    return edited
+    with suppress(ConfigError):
+        if parse_document(edited, path) == expected:
+            return edited
+    raise NeedleRouteError(f"{path} cannot be edited safely, so it is unchanged; edit it by hand")
 
 
 def _launcher() -> list[str]:

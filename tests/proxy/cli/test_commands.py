@@ -35,7 +35,7 @@ def test_index_shows_progress_and_survives_a_dead_server(notes):
     assert (report["tools"], report["backend"]) == (2, "onnx")
     assert [server["state"] for server in report["servers"]] == ["ready", "failed"]
     assert "2/2" in result.stderr
-    assert "dead failed" in result.stderr
+    assert "absent-program" in result.stderr
 
 
 def test_index_fails_when_no_server_answers(home):

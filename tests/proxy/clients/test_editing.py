@@ -36,6 +36,34 @@ def test_comments_and_layout_survive():
     assert edit_servers(before, "json", ["servers"], ["b", "c"], {"new": {"command": "n"}}) == after
 
 
+def test_toml_keeps_the_comments_around_a_removed_table():
+    before = """[s]
+inline = {command = "x"}
+[s."a b"]
+args = [
+  [1],[2],
+]
+[s."a b".env]
+K = "v"
+
+# About the rest.
+[rest] # Here.
+n = 1.10
+"""
+    after = """[s]
+
+# About the rest.
+[rest] # Here.
+n = 1.10
+
+[s.new]
+command = "n"
+"""
+    assert (
+        edit_servers(before, "toml", ["s"], ["a b", "inline"], {"new": {"command": "n"}}) == after
+    )
+
+
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(
     st.lists(st.sampled_from(NAMES), unique=True),
