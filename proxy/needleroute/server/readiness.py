@@ -37,7 +37,7 @@ class Readiness:
     def has_been_ready(self) -> bool:
         """For a load balancer: a later re-index, or one server that hangs, does not undo it."""
         is_overdue = not self.start_up_left()
-        self._was_ready |= self._is_indexed() and (is_overdue or not self._unknown_servers())
+        self._was_ready |= (is_overdue or not self._unknown_servers()) and self._is_indexed()
         return self._was_ready
 
     def is_ready(self) -> bool:
@@ -57,7 +57,7 @@ class Readiness:
         return not all(map(self._toolbox.has, self.listing()))
 
     def _is_indexed(self) -> bool:
-        return not self._toolbox.by_id or (not self._router.pending and self._router.wait(0))
+        return not self._router.pending and self._router.wait(0)
 
     def _search_deadline(self) -> float:
         patience = START_SECONDS if self._toolbox.by_id else EMPTY_START_SECONDS

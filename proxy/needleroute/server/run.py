@@ -1,6 +1,7 @@
 """The life of a `serve` process."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from needleroute.server.stdio import claim_standard_streams, serve_stdio
 
 # Indexing runs in a thread. This is the longest that it keeps a forwarded call from the GIL.
 _SWITCH_INTERVAL_SECONDS = 0.0002
+# A catalogue is millions of lasting objects, and each full collection over them stalls every call.
+_GC_THRESHOLDS = (700, 10, 1000)
 
 
 def run(
@@ -43,6 +46,7 @@ def run(
 
     # OpenBLAS can deadlock if a server is forked while its pool is at work, and it spins when idle.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(*_GC_THRESHOLDS)
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(main())

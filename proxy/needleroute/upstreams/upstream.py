@@ -206,6 +206,8 @@ class Upstream:
                 self._retire(connection)
 
     async def _adopt(self, connection: Connection, tools: list[Any]) -> None:
+        if tools == self.listing.tools:
+            tools = self.listing.tools  # The index holds this copy, so keep no second one.
         self.lists.update(
             entries={**self.listing.entries, "tools": tools},
             capabilities=connection.capabilities,

@@ -30,6 +30,7 @@ def test_the_handshake_never_waits_but_an_early_call_or_search_does(proxies, tmp
 def test_with_no_servers_there_is_still_a_working_proxy(proxies):
     client = proxies.configure().stdio()
     assert client.search("anything")["tools"] == []
+    eventually(lambda: client.search("anything")["backend"] == "onnx")
     routed = client.use("route", request="anything", execute=True)["structuredContent"]
     assert (routed["decided_by"], routed["tool"], routed["result"]) == ("undecided", None, None)
     assert "route_agent_step" not in client.listed()
