@@ -77,6 +77,8 @@ class Proxy(Observer):
         )
 
     async def listed(self, upstream: Upstream, key: str) -> None:
+        if self.pool.upstreams.get(upstream.name) is not upstream:
+            return  # It has just left the config.
         self._forget_merged_lists()
         if key != "tools":
             self._audience.list_changed("prompts" if key == "prompts" else "resources")
@@ -88,6 +90,8 @@ class Proxy(Observer):
             self._audience.list_changed("tools")
 
     def withdrawn(self, upstream: Upstream) -> None:
+        if self.pool.upstreams.get(upstream.name) is not upstream:
+            return
         if self.toolbox.has(upstream.name):
             for kind in ("prompts", "resources"):
                 if upstream.listing.entries.get(kind):

@@ -40,18 +40,19 @@ class Readiness:
         self._was_ready |= (is_overdue or not self._unknown_servers()) and self._is_indexed()
         return self._was_ready
 
-    def is_ready(self) -> bool:
-        return not self._unknown_servers() and self._is_indexed()
-
     async def for_search(self) -> None:
         await self._for_announced_changes()
-        while time.monotonic() < self._search_deadline() and not self.is_ready():
+        latest = time.monotonic() + self.start_up_left() + CHANGE_SECONDS  # If changes keep coming.
+        while time.monotonic() < min(latest, self._search_deadline()) and not self._is_ready():
             await asyncio.sleep(_POLL_SECONDS)
 
     async def for_list(self, key: str) -> None:
         await self._until(lambda: not self._unknown_servers(), EMPTY_START_SECONDS)
         await self._until(lambda: not self.listing(key), START_SECONDS)
         await self._for_announced_changes(key)
+
+    def _is_ready(self) -> bool:
+        return not self._unknown_servers() and self._is_indexed()
 
     def _unknown_servers(self) -> bool:
         return not all(map(self._toolbox.has, self.listing()))

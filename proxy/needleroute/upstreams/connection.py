@@ -54,6 +54,8 @@ class Connection:
         self.capabilities: Json = {}
         self.instructions = ""
         self.error: UpstreamError | None = None
+        self.missed_changes = False
+        """It announced new tools while it was starting, perhaps after they were listed."""
         self.awaits_roots = False
         self.roots: Json | None = None
         """What a modern client last gave, for when the server asks outside a call."""

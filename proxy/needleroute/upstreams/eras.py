@@ -3,7 +3,7 @@
 import asyncio
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -151,21 +151,19 @@ async def _collect_input(result: Json, caller: Caller) -> Json:
     return {key: value for key, value in retry.items() if value not in (None, {})}
 
 
-async def watch_lists(connection: Connection, on_gap: Callable[[], None]) -> None:
+async def watch_lists(connection: Connection) -> None:
     """Keep list changes coming. A legacy server sends them unasked."""
-    wanted = {
-        f"{kind}ListChanged": True
-        for kind in protocol.LIST_CHANGED
-        if object_at(connection.capabilities, kind).get("listChanged")
-    }
-    if connection.modern and wanted:
-        await _listen(connection, wanted, on_gap)
+    offered = connection.capabilities
+    kinds = [kind for kind in protocol.LIST_CHANGED if object_at(offered, kind).get("listChanged")]
+    if connection.modern and kinds:
+        notices = [protocol.notification(protocol.LIST_CHANGED[kind]) for kind in kinds]
+        await _listen(connection, {f"{kind}ListChanged": True for kind in kinds}, notices)
 
 
 async def watch_resource(connection: Connection, uri: str) -> None:
     """Keep one resource's updates coming until cancelled."""
     if connection.modern:
-        await _listen(connection, {"resourceSubscriptions": [uri]}, lambda: None)
+        await _listen(connection, {"resourceSubscriptions": [uri]}, [])
         return
     with suppress(RpcError, UpstreamError):
         try:
@@ -175,11 +173,13 @@ async def watch_resource(connection: Connection, uri: str) -> None:
             await connection.request("resources/unsubscribe", {"uri": uri})
 
 
-async def _listen(connection: Connection, wanted: Json, on_gap: Callable[[], None]) -> None:
+async def _listen(connection: Connection, wanted: Json, after_gap: list[Json]) -> None:
+    """Listen again whenever the stream ends, and assume the notices that it may have lost."""
     with suppress(RpcError):
         while True:
             with suppress(UpstreamError):
                 params = {"notifications": wanted}
                 await connection.request("subscriptions/listen", params, timeout=math.inf)
             await asyncio.sleep(_RELISTEN_SECONDS)
-            on_gap()
+            for notice in after_gap:
+                connection.receive(notice)

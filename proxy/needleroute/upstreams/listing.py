@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,16 +48,16 @@ def settings_hash(config: UpstreamConfig) -> str:
 
 def load_listing(config: UpstreamConfig) -> Listing:
     """Return the stored listing, or an empty one: the server can always be asked again."""
-    stored = _read(_path(config))
     try:
+        stored = decode(_path(config).read_bytes())
         return Listing(**stored["listing"]) if stored["format"] == FORMAT_VERSION else Listing()
-    except (KeyError, TypeError):
+    except (OSError, UnreadableMessageError, KeyError, TypeError):
         return Listing()
 
 
 def save_listing(config: UpstreamConfig, listing: Listing) -> None:
     path = _path(config)
-    if _read(path).get("format", FORMAT_VERSION) != FORMAT_VERSION:
+    if _stored_format(path) > FORMAT_VERSION:
         logger.warning("%s was written by a newer NeedleRoute, and is left as it is", path)
         return
     try:
@@ -68,11 +70,12 @@ def logins_folder() -> Path:
     return home() / "oauth"
 
 
-def _read(path: Path) -> Json:
-    try:
-        return decode(path.read_bytes())
-    except (OSError, UnreadableMessageError):
-        return {}
+def _stored_format(path: Path) -> int:
+    """It comes first in the file, so a large catalogue need not be parsed to find it."""
+    with suppress(OSError), path.open("rb") as stream:
+        if found := re.match(rb'\{\s*"format":\s*(\d+)', stream.read(64)):
+            return int(found[1])
+    return 0
 
 
 def _path(config: UpstreamConfig) -> Path:

@@ -33,6 +33,8 @@ async def start(
             probing = modern and bool(config.command) and config.protocol == "auto"
             await eras.shake_hands(connection, modern, capabilities)
             probing = False
+            connection.tasks.spawn(eras.watch_lists(connection))
+            await asyncio.sleep(0)  # Listen before listing, so that no change falls between.
             return connection, await fetch_list(connection, "tools")
     except BaseException as error:
         discard(connection)

@@ -155,7 +155,9 @@ class Upstream:
     def changed(self, connection: Connection, method: str, params: Json) -> None:
         if method == protocol.RESOURCE_UPDATED:
             self._pool.observer.resource_updated(self, params)
-        elif not self._is_closed:
+        elif connection not in self._connections.values():
+            connection.missed_changes |= method == protocol.LIST_CHANGED["tools"]
+        else:
             kind = method.split("/")[1]
             keys = [key for key, name in LIST_METHODS.items() if name.startswith(kind)]
             self.lists.refresh(connection, keys, announced=True)
@@ -225,10 +227,9 @@ class Upstream:
         self._connections[connection.modern] = connection
         for other in unused:
             self._retire(other)
-        connection.tasks.spawn(eras.watch_lists(connection, partial(self.refresh, LIST_METHODS)))
         connection.tasks.spawn(self._stop_when_idle(connection))
         self.watches.attach(connection)
-        self.refresh(LIST_METHODS.keys() - {"tools"})
+        self.refresh(key for key in LIST_METHODS if key != "tools" or connection.missed_changes)
         self._enter("ready")
         logger.info("%s is ready with %d tools", self.name, len(tools))
 

@@ -95,6 +95,12 @@ def test_legacy_servers_that_ignore_or_die_of_the_modern_probe_still_connect(pro
     assert [client.data(f"{name}__inspect")["modern"] for name in ("deaf", "frail")] == [False] * 2
 
 
+def test_a_tool_announced_during_start_up_is_not_lost(proxies):
+    client = proxies.configure(puppet(late_tool="latecomer", instructions="Be kind.")).stdio()
+    eventually(lambda: "puppet__latecomer" in client.found("latecomer"))
+    assert client.search("latecomer")["instructions"] == {"puppet": "Be kind."}
+
+
 def test_a_server_of_both_eras_is_called_in_each_clients_own(proxies):
     port = proxies.configure(puppet(eras=["legacy", "modern"], start_delay=1.2)).http()
     clients = [HttpClient(port, era=era).shake_hands() for era in ("modern", "legacy") * 2]

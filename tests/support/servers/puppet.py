@@ -188,6 +188,16 @@ server.methods["completion/complete"] = lambda call: {
 }
 if options.get("only_given_tools"):
     del server.lists["tools"][standard_from:]
+if late_tool := options.get("late_tool"):
+    list_tools = server.methods["tools/list"]
+
+    def list_then_grow(call):
+        server.send(id=call.id, result=list_tools(call))
+        server.methods["tools/list"] = list_tools
+        server.tool(echo, name=late_tool)
+        server.announce("tools")
+
+    server.methods["tools/list"] = list_then_grow
 if reaction := options.get("on_probe"):
     server.eras = ["legacy", "modern"]
     server.methods["server/discover"] = lambda _: (
