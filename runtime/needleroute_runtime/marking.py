@@ -10,8 +10,6 @@ from needleroute_runtime.datasets import Example
 from needleroute_runtime.tools import ToolSpec
 
 MAY_BE_LEFT_OUT = ""
-TUNED_PRECISION = 0.965
-"""What fine-tuning asks of held-out requests, for a margin over the 95% that is promised."""
 NEVER = 1.01
 """A threshold that no confidence reaches."""
 

@@ -7,6 +7,7 @@ from needleroute_runtime.needle.tokenizer import NeedleTokenizer
 from needleroute_runtime.tools import ToolSpec
 
 GOLDEN = Path(__file__).parents[1] / "data" / "needle"
+EVERYDAY = Path(__file__).parents[2] / "training_data" / "everyday"
 CASES = json.loads((GOLDEN / "text_cases.json").read_bytes())
 TOKENIZER = NeedleTokenizer((GOLDEN / "tokenizer.model").read_bytes())
 
@@ -26,3 +27,22 @@ def _golden_tool(flat):
 
 
 TOOLS = [_golden_tool(flat) for flat in CASES["tools"]]
+
+
+class Steered:
+    """Wraps a backend so that it prefers the tokens of `script`, at the cost of the real steps."""
+
+    def __init__(self, backend, script):
+        self.backend, self.script = backend, script
+        self.cache_shape, self.encode, self.embed = (
+            backend.cache_shape,
+            backend.encode,
+            backend.embed,
+        )
+
+    def step(self, tokens, position, cache, source):
+        logits, entries = self.backend.step(tokens, position, cache, source)
+        logits = logits.copy()
+        for row, token in zip(logits, self.script[position[0] :], strict=False):
+            row[token] += 100
+        return logits, entries

@@ -29,8 +29,37 @@ _RARE_PHRASES = [
 ]
 _SENTENCES = ["the {name} is {value}", "the {name} should be {value}", "my {name} is {value}"]
 _SWITCHES = {
-    True: ["{name}", "{name} enabled", "{name} turned on", "{name} set to true"],
-    False: ["no {name}", "{name} disabled", "{name} turned off", "{name} set to false"],
+    True: [
+        "{name}",
+        "{name} enabled",
+        "{name} turned on",
+        "{name} set to true",
+        "the {name} included",
+        "{name} too",
+    ],
+    False: [
+        "no {name}",
+        "{name} disabled",
+        "{name} turned off",
+        "{name} set to false",
+        "the {name} left out",
+    ],
+}
+_ASIDES = {
+    True: [
+        "including {name}",
+        "with the {name}",
+        "and turn on {name}",
+        "and I do want {name}",
+        "and enable {name}",
+    ],
+    False: [
+        "without {name}",
+        "but don't include the {name}",
+        "but not the {name}",
+        "and turn off {name}",
+        "no need for {name}",
+    ],
 }
 _PLACES = re.compile(r"\b(city|location|country|region|state|area|year|language|currency|units?)$")
 _UNIT = re.compile(r"\bin ((?:square |cubic )?[a-zA-Z/]+(?: per [a-z]+)?)(?:[.,)]|$)")
@@ -118,26 +147,28 @@ def _sentence(tool: ToolSpec, mentions: list[tuple[Slot, str]], random: Random) 
     ask = ask[:1].upper() + ask[1:]
     places = [m for m in mentions if _PLACES.search(m[0].name) and random.random() < 0.7]
     where = "".join(f" in {text}" for _, text in places)
-    rest = [mention for mention in mentions if mention not in places]
+    switches = [m for m in mentions if m[0].choices == (True, False) and random.random() < 0.65]
+    asides = [random.choice(_ASIDES[on == "True"]).format(name=_topic(s)) for s, on in switches]
+    rest = [mention for mention in mentions if mention not in places + switches]
     cut = random.choice([len(rest), len(rest), random.randint(0, len(rest))])
     phrases = _listed([_phrase(*mention, random) for mention in rest[:cut]], random)
     ask += (random.choice(_FIRST_LINKS) + phrases if phrases else "") + where
-    ask += "?" if ask.startswith(("Can", "Could")) else random.choice([".", ".", ""])
+    ask += "".join(f", {aside}" for aside in asides)
+    ask += "?" if ask.startswith(("Can", "Could")) else "."
     facts = [
         random.choice(_SENTENCES).format(name=_name(slot, random), value=text)
         for slot, text in rest[cut:]
     ]
     if not (told := _listed(facts, random)):
-        return ask
+        return ask.rstrip(random.choice([".", "", ""]))
     told = f"{told[0].upper()}{told[1:]}."
-    return f"{told} {ask}" if random.random() < 0.3 else f"{ask.rstrip('.')}. {told}"
+    return f"{told} {ask}" if random.random() < 0.3 else f"{ask} {told}"
 
 
 def _phrase(slot: Slot, text: str, random: Random) -> str:
     name = _name(slot, random)
     if slot.choices == (True, False):
-        topic = re.sub(r"^(include|is|has|enable|use|show|with) ", "", slot.name)
-        return random.choice(_SWITCHES[text == "True"]).format(name=topic)
+        return random.choice(_SWITCHES[text == "True"]).format(name=_topic(slot))
     if slot.is_numeric and (counted := _COUNTED.search(slot.wording)) and random.random() < 0.7:
         return f"{text} {counted[1]}"
     if slot.is_numeric and (unit := _UNIT.search(slot.description)) and text[-1].isdigit():
@@ -148,6 +179,10 @@ def _phrase(slot: Slot, text: str, random: Random) -> str:
         return random.choice([text, f"the {text} {name}"])
     forms = _RARE_PHRASES if random.random() < 0.15 else _PHRASES
     return random.choice(forms).format(name=name, value=text)
+
+
+def _topic(switch: Slot) -> str:
+    return re.sub(r"^(include|is|has|enable|use|show|with) | enabled$", "", switch.name)
 
 
 def _name(slot: Slot, random: Random) -> str:

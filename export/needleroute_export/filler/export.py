@@ -11,7 +11,7 @@ import numpy as np
 
 from needleroute_export.bert_weights import load_bert
 from needleroute_export.convert import to_onnx
-from needleroute_export.filler.network import FillerNetwork, FillerShape, padded
+from needleroute_export.filler.network import Committee, FillerShape, padded
 from needleroute_export.needle.weights import WEIGHTS_FILE, jitted, load_weights, save_weights
 from needleroute_export.quantize import quantize_int8
 from needleroute_export.ranker import ExportError, jax_network
@@ -22,12 +22,12 @@ from needleroute_runtime.filler.grid import Inputs, lay_out, outcome_logits
 from needleroute_runtime.filler.model import (
     GRID_GRAPH,
     KIND,
-    SHIPPED,
     TOKENIZER_FILE,
     WORDS_GRAPH,
     Filler,
     Scorer,
     onnx_scorer,
+    outcome_chances,
 )
 from needleroute_runtime.filler.states import WordStates
 from needleroute_runtime.hub import MINILM, fetch_checkpoint
@@ -49,7 +49,7 @@ class Base:
     @cached_property
     def graph(self) -> bytes:
         graph = to_onnx(lambda ids: self.bert(ids), {"input_ids": (["T"], np.int32)}, ["states"])
-        return quantize_int8(graph).SerializeToString()
+        return bytes(quantize_int8(graph).SerializeToString())
 
     def jax_states(self) -> WordStates:
         return WordStates(TextTokenizer(self.tokenizer), jax_network(self.bert))
@@ -58,19 +58,19 @@ class Base:
     def int8_states(self) -> WordStates:
         return WordStates(TextTokenizer(self.tokenizer), onnx_network(self.graph), None)
 
-    def int8_filler(self, network: FillerNetwork) -> Filler:
+    def int8_filler(self, network: Committee) -> Filler:
         """Return the filler as it would be exported, before it is calibrated."""
         return Filler(self.int8_states, onnx_scorer(grid_graph(network)), [], NEVER)
 
 
-def export_filler(out_dir: Path, source: Path = SHIPPED) -> Bundle:
+def export_filler(out_dir: Path, source: Path) -> Bundle:
     """Convert the Flax weights in the bundle at `source` again, into `out_dir`."""
     bundle = open_bundle(source, KIND)
     return write_filler(Base(), network_in(bundle), bundle.metadata, out_dir)
 
 
 def write_filler(
-    base: Base, network: FillerNetwork, metadata: Mapping[str, Any], out_dir: Path
+    base: Base, network: Committee, metadata: Mapping[str, Any], out_dir: Path
 ) -> Bundle:
     graph = grid_graph(network)
     metadata = {
@@ -87,9 +87,9 @@ def write_filler(
     return open_bundle(out_dir, KIND)
 
 
-def network_in(bundle: Bundle) -> FillerNetwork:
+def network_in(bundle: Bundle) -> Committee:
     shape = FillerShape(**bundle.metadata["shape"])
-    return load_weights(partial(FillerNetwork, shape), bundle.file(WEIGHTS_FILE))
+    return load_weights(partial(Committee, shape), bundle.file(WEIGHTS_FILE))
 
 
 def reference_filler(bundle: Bundle) -> Filler:
@@ -97,7 +97,7 @@ def reference_filler(bundle: Bundle) -> Filler:
     return Filler(Base().jax_states(), jax_scorer(network_in(bundle)), calibration, threshold)
 
 
-def grid_graph(network: FillerNetwork) -> bytes:
+def grid_graph(network: Committee) -> bytes:
     shape = network.shape
     sizes = {
         "word_states": ("W", shape.state_width),
@@ -108,11 +108,11 @@ def grid_graph(network: FillerNetwork) -> bytes:
     }
     inputs = {name: (size, np.float32) for name, size in sizes.items()}
     graph = to_onnx(lambda *arrays: network(Inputs(*arrays)), inputs, ["verdicts", "spans"])
-    return quantize_int8(graph).SerializeToString()
+    return bytes(quantize_int8(graph).SerializeToString())
 
 
-def jax_scorer(network: FillerNetwork) -> Scorer:
-    run = jitted(FillerNetwork.__call__, network)
+def jax_scorer(network: Committee) -> Scorer:
+    run = jitted(Committee.__call__, network)
 
     def score(inputs: Inputs) -> np.ndarray:
         rows, columns, _ = inputs.pair_cues.shape
@@ -121,12 +121,12 @@ def jax_scorer(network: FillerNetwork) -> Scorer:
         )
         masks = np.arange(width) < columns, np.arange(height) < rows
         verdicts, spans = map(np.asarray, run(padded(inputs, height, width), *masks))
-        return outcome_logits(verdicts[:rows], spans[:rows, :columns, :columns])
+        return outcome_logits(verdicts[:, :rows], spans[:, :rows, :columns, :columns])
 
     return score
 
 
-def _checked_drift(base: Base, network: FillerNetwork, graph: bytes) -> float:
+def _checked_drift(base: Base, network: Committee, graph: bytes) -> float:
     """Compare the int8 graphs with Flax on the sample's requests, or raise."""
     sample = load_dataset(SAMPLE)
     tools = {tool.id: tool for tool in sample.tools}
@@ -134,9 +134,7 @@ def _checked_drift(base: Base, network: FillerNetwork, graph: bytes) -> float:
 
     def chances(states: WordStates, score: Scorer) -> list[np.ndarray]:
         grids = filter(None, (lay_out(*case, states) for case in cases))
-        logits = (np.where(g.possible(len(g.words) + 1), score(g.inputs), -np.inf) for g in grids)
-        odds = (np.exp(row - row.max()) for rows in logits for row in rows)
-        return [row / row.sum() for row in odds]
+        return [row for grid in grids for row in outcome_chances(grid, score(grid.inputs))]
 
     flax = chances(base.jax_states(), jax_scorer(network))
     int8 = chances(base.int8_states, onnx_scorer(graph))

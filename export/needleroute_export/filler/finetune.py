@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from needleroute_export.filler.calibration import calibrate
 from needleroute_export.filler.composing import compose
 from needleroute_export.filler.export import Base, network_in, write_filler
 from needleroute_export.filler.training import MEAN_BATCH, prepare, train_network
 from needleroute_export.filler.variations import ValuePool, vary
+from needleroute_export.needle.job import PRECISION, TuningJob
 from needleroute_export.training.loop import Schedule, resumable
 from needleroute_runtime.bundle import Bundle
-from needleroute_runtime.marking import TUNED_PRECISION, LabelledCall
+from needleroute_runtime.marking import LabelledCall
 from needleroute_runtime.tools import ToolSpec
 
 LEARNING_RATE = 1e-3
@@ -21,26 +21,16 @@ MIN_STEPS, MAX_STEPS = 100, 1500
 MAX_LESSONS = 12_000
 
 
-def finetune_filler(
-    start: Bundle,
-    tools: Sequence[ToolSpec],
-    training: Sequence[LabelledCall],
-    calibration: Sequence[LabelledCall],
-    out_dir: Path,
-    *,
-    checkpoints: Path,
-    steps: int | None,
-    seed: int,
-) -> Bundle:
-    """Train on from `start`, calibrate afresh and write a bundle. A stopped run resumes."""
-    base, random = Base(), Random(seed)
-    lessons = _lessons(tools, training, random)
-    steps = steps or min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(lessons) // MEAN_BATCH))
-    schedule = Schedule(steps, LEARNING_RATE, seed=seed)
+def finetune_filler(start: Bundle, job: TuningJob, out_dir: Path) -> Bundle:
+    """Train on from `start`, calibrate afresh and write a bundle."""
+    base, random = Base(), Random(job.seed)
+    lessons = _lessons(job.tools, job.training, random)
+    steps = job.steps or min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(lessons) // MEAN_BATCH))
+    schedule = Schedule(steps, LEARNING_RATE, seed=job.seed)
     prepared = prepare(lessons, base.int8_states)
-    with resumable(checkpoints, (start.checksums, lessons, schedule)) as checkpoint:
+    with resumable(job.checkpoints, (start.checksums, lessons, schedule)) as checkpoint:
         network = train_network(network_in(start), prepared, schedule, checkpoint)
-    metadata: dict[str, Any] = calibrate(base.int8_filler(network), calibration, TUNED_PRECISION)
+    metadata = calibrate(base.int8_filler(network), job.calibration, PRECISION)
     return write_filler(base, network, metadata, out_dir)
 
 

@@ -32,6 +32,7 @@ class FillerShape:
     width: int = 64
     heads: int = 2
     layers: int = 3
+    networks: int = 2
 
 
 class GridBlock(nnx.Module):
@@ -89,6 +90,22 @@ class FillerNetwork(nnx.Module):
         inside = 0.3 * inside
         covered = jnp.cumsum(inside, axis=1)
         return (first + inside - covered) + (last + covered).transpose(0, 2, 1)
+
+
+class Committee(nnx.Module):
+    """Networks trained apart. On unfamiliar wording they disagree, which lowers the confidence."""
+
+    def __init__(self, shape: FillerShape, rngs: nnx.Rngs) -> None:
+        self.shape = shape
+        self.members = nnx.List(FillerNetwork(shape, rngs) for _ in range(shape.networks))
+
+    def __call__(
+        self, inputs: Inputs, is_column: Array | None = None, is_row: Array | None = None
+    ) -> tuple[Array, Array]:
+        verdicts, spans = zip(
+            *(net(inputs, is_column, is_row) for net in self.members), strict=True
+        )
+        return jnp.stack(verdicts), jnp.stack(spans)
 
 
 def padded(inputs: Inputs, rows: int, columns: int) -> Inputs:

@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import click
 from flax import nnx
@@ -12,7 +14,8 @@ from flax import nnx
 from needleroute_export.filler.calibration import calibrate
 from needleroute_export.filler.composing import compose
 from needleroute_export.filler.export import Base, write_filler
-from needleroute_export.filler.network import FillerNetwork
+from needleroute_export.filler.network import Committee
+from needleroute_export.filler.schema_variations import vary_schema
 from needleroute_export.filler.training import prepare, shape_for, train_network
 from needleroute_export.filler.variations import ValuePool, vary
 from needleroute_export.training.loop import Schedule
@@ -22,32 +25,64 @@ from needleroute_runtime.filler.slots import slots_of
 from needleroute_runtime.marking import LabelledCall, is_held_out, labelled_calls
 from needleroute_runtime.tools import ToolSpec
 
-HELD_OUT_SERVERS = 0.15
+HELD_OUT_SERVERS = 0.12
 HELD_OUT_PRECISION = 0.97
 """Above the 95% that is promised, since other people's tools and wording differ more than ours."""
-VARIATIONS = 4
+VARIATIONS_PER_ARGUMENT = 2
 COMPOSED = 14_000
-STEPS = 9000
+STEPS = 4000
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def load_calls(train: Path, written: Sequence[Path]) -> tuple[list[ToolSpec], list[LabelledCall]]:
+class Material(NamedTuple):
+    tools: list[ToolSpec]
+    examples: list[Example]
+    seen: list[LabelledCall]
+    held_out: list[LabelledCall]
+    """Calls to tools whose servers are in no other part."""
+
+
+def gather(train: Path, written: Path) -> Material:
     seal, catalogue = load_dataset(train / "seal_tools"), load_dataset(train / "mcp_catalog")
     tools = [*seal.tools, *catalogue.tools]
-    examples = [example for path in written for example in read_examples(path)]
+    examples = read_examples(written / "requests.jsonl")
     calls = labelled_calls(tools, examples)
     calls += list(_without_values(examples, calls))[::2]
-    return tools, calls + labelled_calls(tools, seal.examples)
+    calls += filter(_is_stated, labelled_calls(tools, seal.examples))
+    sentences = labelled_calls(tools, read_examples(written / "arguments.jsonl"))
+    everyday = load_dataset(written / "everyday")
+    unseen = {tool.server for tool in tools if is_held_out(tool.server, HELD_OUT_SERVERS)}
+    return Material(
+        [tool for tool in tools if tool.server not in unseen],
+        examples,
+        [call for call in calls + 2 * sentences if call.tool.server not in unseen],
+        [call for call in calls + sentences if call.tool.server in unseen]
+        + labelled_calls(everyday.tools, everyday.examples),
+    )
 
 
-def lessons_from(
-    tools: Sequence[ToolSpec], calls: Sequence[LabelledCall], random: Random
+def _is_stated(call: LabelledCall) -> bool:
+    """Some of Seal-Tools' labels are random values that the request never mentions."""
+    return all(str(values[0]) in call.request for values in call.acceptable.values())
+
+
+def _lessons(
+    tools: Sequence[ToolSpec], calls: Sequence[LabelledCall], examples: Sequence[Example]
 ) -> list[LabelledCall]:
-    pool = ValuePool(calls)
-    varied = [
-        vary(call, pool, random)
-        for call in calls
-        for _ in range(min(len(call.acceptable), 3) * VARIATIONS // 2)
-    ]
+    random, pool = Random(0), ValuePool(calls)
+    remarks = {
+        each.gold[0]: each.request
+        for each in examples
+        if each.gold and each.arguments is None and each.request[-1] in ".?"
+    }
+    varied = []
+    for call in calls:
+        for _ in range(min(len(call.acceptable), 4) * VARIATIONS_PER_ARGUMENT):
+            other = vary_schema(vary(call, pool, random), pool, tools, random)
+            if random.random() < 0.35:  # Longer requests, with sentences that hold no value.
+                remark = remarks.get(call.tool.id, "")
+                other = replace(other, request=f"{remark} {other.request}".strip())
+            varied.append(other)
     # Tools with several parameters have the most to teach.
     weights = [min(len(slots_of(tool.input_schema) or ()), 4) ** 2 for tool in tools]
     composed = (compose(tool, pool, random) for tool in random.choices(tools, weights, k=COMPOSED))
@@ -73,22 +108,18 @@ def _without_values(
 
 
 @click.command()
-@click.argument("train", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("written", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("train", type=_FOLDER)
+@click.argument("written", type=_FOLDER)
 @click.option("--out", required=True, type=click.Path(path_type=Path))
 @click.option("--steps", default=STEPS, show_default=True)
 @click.option("--checkpoint", type=click.Path(path_type=Path), help="Resume from this file.")
-def main(train: Path, written: list[Path], out: Path, steps: int, checkpoint: Path | None) -> None:
-    """Train on TRAIN/seal_tools, TRAIN/mcp_catalog and the WRITTEN requests for their tools."""
-    tools, calls = load_calls(train, written)
-    unseen = {tool.server for tool in tools if is_held_out(tool.server, HELD_OUT_SERVERS)}
-    seen_tools = [tool for tool in tools if tool.server not in unseen]
-    seen_calls = [call for call in calls if call.tool.server not in unseen]
+def main(train: Path, written: Path, out: Path, steps: int, checkpoint: Path | None) -> None:
+    """Train on the public sets in TRAIN and the requests in WRITTEN (training_data)."""
+    tools, examples, seen, held_out = gather(train, written)
     base = Base()
-    lessons = prepare(lessons_from(seen_tools, seen_calls, Random(0)), base.int8_states)
-    network = FillerNetwork(shape_for(lessons), nnx.Rngs(0))
+    lessons = prepare(_lessons(tools, seen, examples), base.int8_states)
+    network = Committee(shape_for(lessons), nnx.Rngs(0))
     network = train_network(network, lessons, Schedule(steps, 3e-3, 0.1), checkpoint)
-    held_out = [call for call in calls if call.tool.server in unseen]
     metadata = calibrate(base.int8_filler(network), held_out, HELD_OUT_PRECISION)
     metadata["training"] = {"requests": sum(map(len, lessons.values())), "steps": steps}
     click.echo(json.dumps(write_filler(base, network, metadata, out).metadata, indent=2))

@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from tqdm import tqdm
 
 from needleroute_export.filler.labels import right_outcomes
-from needleroute_export.filler.network import FillerNetwork, FillerShape, padded
+from needleroute_export.filler.network import Committee, FillerNetwork, FillerShape, padded
 from needleroute_export.needle.weights import as_stored
 from needleroute_export.training.loop import Schedule, train
-from needleroute_runtime.filler.grid import FIRST_SPAN, Grid, Inputs, lay_out
+from needleroute_runtime.filler.grid import FIRST_SPAN, Grid, Inputs, Tensor, lay_out
 from needleroute_runtime.filler.states import WordStates
 from needleroute_runtime.marking import LabelledCall
 
@@ -26,15 +29,17 @@ MEAN_BATCH = 32
 STATE_DROPOUT = 0.25
 IMPOSSIBLE = -1e9
 
+Tree = TypeVar("Tree")
+
 
 class Batch(NamedTuple):
     inputs: Inputs
-    is_column: np.ndarray
-    slot_of_row: np.ndarray
+    is_column: Tensor
+    slot_of_row: Tensor
     """-1 on padding."""
-    possible: np.ndarray
-    right: np.ndarray
-    seed: np.ndarray
+    possible: Tensor
+    right: Tensor
+    seed: Tensor
 
 
 @dataclass(frozen=True)
@@ -67,23 +72,38 @@ def shape_for(lessons: Lessons) -> FillerShape:
 
 
 def train_network(
-    network: FillerNetwork, lessons: Lessons, schedule: Schedule, checkpoint: Path | None = None
-) -> FillerNetwork:
-    sizes = list(lessons)
+    committee: Committee, lessons: Lessons, schedule: Schedule, checkpoint: Path | None = None
+) -> Committee:
+    """Train each member on batches of its own. Stacking them means compiling only one."""
+    sizes, count = list(lessons), len(committee.members)
     batches = np.array([len(lessons[size]) / _batch_size(size) for size in sizes])
 
     def make_batch(random: np.random.Generator) -> Batch:
         size = sizes[random.choice(len(sizes), p=batches / batches.sum())]
-        picks = random.integers(len(lessons[size]), size=_batch_size(size))
-        singles = [_pad(lessons[size][pick], *size, random) for pick in picks]
-        stacked: Batch = jax.tree.map(lambda *arrays: np.stack(arrays), *singles)
-        return stacked
+        picks = random.integers(len(lessons[size]), size=(count, _batch_size(size)))
+        return _stack(
+            [_stack([_pad(lessons[size][n], *size, random) for n in own]) for own in picks]
+        )
 
-    def loss(network: FillerNetwork, batch: Batch) -> jax.Array:
-        return jax.vmap(lambda single: _loss(network, single))(batch).sum() / MEAN_BATCH
+    def member_loss(network: FillerNetwork, batch: Batch) -> jax.Array:
+        return jax.vmap(partial(_loss, network))(batch).sum() / MEAN_BATCH
 
-    trained = train(network, loss, make_batch, schedule, checkpoint=checkpoint, label="filler")
+    def loss(networks: FillerNetwork, batch: Batch) -> jax.Array:
+        # Recomputing a member's activations is faster than storing them all.
+        each = jax.checkpoint(lambda pair: member_loss(*pair))
+        losses: jax.Array = jax.lax.map(each, (networks, batch))
+        return losses.mean()
+
+    networks = _stack(list(committee.members))
+    networks = train(networks, loss, make_batch, schedule, checkpoint=checkpoint, label="filler")
+    trained = nnx.clone(committee)
+    trained.members = nnx.List(jax.tree.map(itemgetter(n), networks) for n in range(count))
     return as_stored(trained)
+
+
+def _stack(trees: list[Tree]) -> Tree:
+    stacked: Tree = jax.tree.map(lambda *arrays: np.stack(arrays), *trees)
+    return stacked
 
 
 def _batch_size(size: tuple[int, int]) -> int:
@@ -112,7 +132,7 @@ def _loss(network: FillerNetwork, single: Batch) -> jax.Array:
     verdicts, spans = network(inputs, single.is_column, slot >= 0)
     logits = jnp.concatenate([verdicts, spans.reshape(len(slot), -1)], axis=1)
 
-    def by_slot(mask: np.ndarray) -> jax.Array:
+    def by_slot(mask: jax.Array) -> jax.Array:
         by_row = jax.nn.logsumexp(jnp.where(mask, logits, IMPOSSIBLE), axis=1)
         return jax.nn.logsumexp(jnp.where(slot[:, None] == slot, by_row, IMPOSSIBLE), axis=1)
 
@@ -120,7 +140,7 @@ def _loss(network: FillerNetwork, single: Batch) -> jax.Array:
     return jnp.sum(by_slot(single.possible) - by_slot(single.right), where=is_own_row)
 
 
-def _dropout(states: np.ndarray, seed: np.ndarray) -> jax.Array:
+def _dropout(states: jax.Array, seed: jax.Array) -> jax.Array:
     """One mask serves all of a grid's vectors, since random numbers are slow to make."""
     kept = jax.random.bernoulli(jax.random.key(seed), 1 - STATE_DROPOUT, states.shape[1:])
     return states * kept / (1 - STATE_DROPOUT)

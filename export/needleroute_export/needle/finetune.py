@@ -14,6 +14,7 @@ from flax import nnx
 
 from needleroute_export.needle.checkpoint import checkpoint_in
 from needleroute_export.needle.export import write_needle
+from needleroute_export.needle.job import PRECISION, TuningJob
 from needleroute_export.needle.layers import MASKED, ContrastiveHead
 from needleroute_export.needle.network import Needle
 from needleroute_export.needle.weights import as_stored
@@ -22,7 +23,6 @@ from needleroute_runtime.bundle import Bundle
 from needleroute_runtime.errors import NeedleRouteError
 from needleroute_runtime.marking import (
     MAY_BE_LEFT_OUT,
-    TUNED_PRECISION,
     LabelledCall,
     mark_calls,
     threshold_for,
@@ -43,49 +43,43 @@ RIVAL_SHARE = 0.3
 COSINE_SCALE = 10.0
 HEAD_WEIGHT = 0.1
 
+Ids = Sequence[int] | np.ndarray
+
 
 class Lesson(NamedTuple):
     """Token ids: as lists for one call, and as padded arrays for many."""
 
-    source: Sequence[int]
-    target: Sequence[int]
-    request: Sequence[int]
-    tool: Sequence[int]
+    source: Ids
+    target: Ids
+    request: Ids
+    tool: Ids
 
 
-def finetune_needle(
-    bundle: Bundle,
-    tools: Sequence[ToolSpec],
-    training: Sequence[LabelledCall],
-    calibration: Sequence[LabelledCall],
-    out_dir: Path,
-    *,
-    checkpoints: Path,
-    steps: int | None,
-    seed: int,
-) -> Bundle:
-    """Train on from `bundle`, choose the threshold and write a bundle. A stopped run resumes."""
-    start, random = checkpoint_in(bundle), Random(seed)
-    lessons = [each for call in training if (each := _lesson(start.tokenizer, call, tools, random))]
+def finetune_needle(bundle: Bundle, job: TuningJob, out_dir: Path) -> Bundle:
+    """Train on from `bundle`, choose the threshold and write a bundle."""
+    start, random = checkpoint_in(bundle), Random(job.seed)
+    lessons = [
+        each for call in job.training if (each := _lesson(start.tokenizer, call, job.tools, random))
+    ]
     if not lessons:
         raise NeedleRouteError(f"no example fits Needle's {MAX_SOURCE_TOKENS} tokens in training")
     table = Lesson(*map(_padded, zip(*lessons, strict=True)))
     network = nnx.clone(start.network)
     if not network.head.is_trained:  # A head of zeros gets no gradient.
         shape = network.shape
-        network.head = ContrastiveHead(shape.d_model, shape.contrastive_dim, nnx.Rngs(seed))
+        network.head = ContrastiveHead(shape.d_model, shape.contrastive_dim, nnx.Rngs(job.seed))
 
     def make_batch(generator: np.random.Generator) -> Lesson:
         picks = generator.integers(len(lessons), size=BATCH)
         return Lesson(*(np.asarray(column)[picks] for column in table))
 
-    steps = steps or min(MAX_STEPS, EPOCHS * len(lessons) // BATCH + 1)
-    schedule = Schedule(steps, LEARNING_RATE_TIMES_WIDTH / network.shape.d_model, seed=seed)
-    with resumable(checkpoints, (bundle.checksums, lessons, schedule)) as checkpoint:
+    steps = job.steps or min(MAX_STEPS, EPOCHS * len(lessons) // BATCH + 1)
+    schedule = Schedule(steps, LEARNING_RATE_TIMES_WIDTH / network.shape.d_model, seed=job.seed)
+    with resumable(job.checkpoints, (bundle.checksums, lessons, schedule)) as checkpoint:
         network = train(network, _loss, make_batch, schedule, checkpoint=checkpoint, label="needle")
 
     def choose_threshold(exported: NeedleModel) -> float:
-        return threshold_for(mark_calls(exported, calibration), TUNED_PRECISION)
+        return threshold_for(mark_calls(exported, job.calibration), PRECISION)
 
     tuned = dataclasses.replace(start, network=as_stored(network), threshold=0.0)
     return write_needle(tuned, out_dir, choose_threshold)

@@ -6,6 +6,7 @@ ONNX with copies and shape arithmetic around it.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array, lax
 
@@ -13,7 +14,7 @@ KeysAndValues = tuple[Array, Array]
 """Each is (batch, key/value heads, length, head width)."""
 Rotation = tuple[Array, Array]
 
-MASKED = float(jnp.finfo(jnp.float32).min)
+MASKED = float(np.finfo(np.float32).min)
 
 
 def norm(width: int, rngs: nnx.Rngs) -> nnx.RMSNorm:

@@ -1,10 +1,12 @@
 """Needle, Cactus Compute's 26M-parameter encoder-decoder for tool calls."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 
@@ -69,7 +71,8 @@ class Needle(nnx.Module):
         turn = self._rotation(positions(source.shape[1]))
         for block in self.encoder:
             x = block(x, bias, turn)
-        return self.encoder_norm(x)
+        encoded: Array = self.encoder_norm(x)
+        return encoded
 
     def source_bias(self, source: Array) -> Array:
         return key_bias(source != self.shape.pad_token_id)
@@ -109,7 +112,7 @@ class Needle(nnx.Module):
         """
         at, slots = position + positions(tokens.shape[0]), positions(cache.shape[2])
         y, turn = self._embed(tokens[None]), self._rotation(at)
-        never = jnp.iinfo(jnp.int32).max
+        never = np.iinfo(np.int32).max
         bias = self._causal_bias(at, jnp.concatenate([jnp.where(slots < position, 0, never), at]))
         entries: list[Array] = []
         for own, cross, memory in zip(self.decoder_self, self.decoder_cross, memories, strict=True):
@@ -126,7 +129,7 @@ class Needle(nnx.Module):
         return jnp.where(keys[None, :] <= stacked[:, None], 0.0, MASKED)[None, None]
 
     def _embed(self, ids: Array) -> Array:
-        return self.embedding(ids) * self.shape.d_model**0.5
+        return self.embedding(ids) * math.sqrt(self.shape.d_model)
 
     def _rotation(self, at: Array) -> Rotation:
         return rotation(at, self.shape.head_width, self.shape.rope_theta)

@@ -6,11 +6,13 @@ from typing import Any
 from needleroute.arguments.locations import NeedleLocation, locate
 from needleroute.config import Config
 from needleroute.routing.extra import needs_export_extra
+from needleroute_runtime.bundle import Bundle
 from needleroute_runtime.errors import ModelUnavailableError
+from needleroute_runtime.filler.model import SHIPPED
 
 
 def export_writers(config: Config, needle_source: str | None, out: Path | None) -> dict[str, Any]:
-    """Export the filler and Needle. Return their folders, and under "missing" why one is absent.
+    """Export the filler and Needle. Return the facts about each.
 
     A Needle that the hub does not serve is no error, but a folder that cannot be read is.
     """
@@ -23,15 +25,19 @@ def export_writers(config: Config, needle_source: str | None, out: Path | None) 
     has_needle = isinstance(configured, NeedleLocation)
     filler = locate(None) if has_needle else configured
     needle = NeedleLocation(needle_source or (configured.setting if has_needle else RELEASED))
-    report: dict[str, Any] = {"filler": None, "needle": None, "missing": None}
     try:
         source = str(needle.bundle or needle.source.name)
-        bundle = export_needle(source, out / needle.kind if out else needle.exported)
-        report["needle"] = str(bundle.folder)
+        exported = export_needle(source, out / needle.kind if out else needle.exported)
+        needle_facts = _facts(exported, "source", "head_trained", "cosine_to_flax")
     except ModelUnavailableError as error:
         if Path(needle.source.name).is_dir():
             raise
-        report["missing"] = str(error)
-    assert filler.bundle is not None
-    bundle = export_filler(out / filler.kind if out else filler.exported, filler.bundle)
-    return report | {"filler": str(bundle.folder)}
+        needle_facts = {"missing": str(error)}
+    exported = export_filler(
+        out / filler.kind if out else filler.exported, filler.bundle or SHIPPED
+    )
+    return {"filler": _facts(exported, "threshold", "int8_drift"), "needle": needle_facts}
+
+
+def _facts(bundle: Bundle, *keys: str) -> dict[str, Any]:
+    return {"folder": str(bundle.folder), **{key: bundle.metadata[key] for key in keys}}

@@ -25,9 +25,9 @@ COST_OF_A_MISTAKE = 9
 
 
 def finetune_writer(
-    config: Config, dataset: Dataset, *, steps: int | None, seed: int
+    config: Config, dataset: Dataset, folder: Path, *, steps: int | None, seed: int
 ) -> dict[str, Any] | None:
-    """Return a report, or None if too few examples have arguments."""
+    """Write `folder` if the tuned model is better. Return None if too few have arguments."""
     calls = labelled_calls(dataset.tools, dataset.examples)
     calls = list({(call.request, call.tool.id): call for call in calls}.values())
     if len(calls) < MIN_EXAMPLES:
@@ -37,32 +37,29 @@ def finetune_writer(
     with needs_export_extra("finetune"):
         from needleroute_export.filler.finetune import finetune_filler
         from needleroute_export.needle.finetune import finetune_needle
+        from needleroute_export.needle.job import TuningJob
 
     location = locate(config.needle.model_path)
     current = exported_bundle(location)
     before = tally(onnx_model(location.kind, current), scoring)
     finetune = finetune_filler if location.kind == FillerLocation.kind else finetune_needle
-    versions = location.next_version().parent
-    versions.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=versions) as scratch:
+    checkpoints = models_folder() / "checkpoints"
+    job = TuningJob(dataset.tools, training, calibration, checkpoints, steps, seed)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent) as scratch:
         candidate = Path(scratch) / location.kind
-        finetune(
-            open_bundle(current, location.kind),
-            *(dataset.tools, training, calibration, candidate),
-            checkpoints=models_folder() / "checkpoints",
-            steps=steps,
-            seed=seed,
-        )
+        finetune(open_bundle(current, location.kind), job, candidate)
         after = tally(onnx_model(location.kind, candidate), scoring)
         is_better = _worth(after) > max(_worth(before), 0)
-        folder = candidate.rename(location.next_version()) if is_better else None
+        if is_better:
+            candidate.rename(folder)
     parts = {"training": training, "calibration": calibration, "scoring": scoring}
     return {
         "examples": {name: len(part) for name, part in parts.items()},
         "before": before.shares(),
         "after": after.shares(),
         "switched": is_better,
-        "model": folder and str(folder),
+        "model": str(folder) if is_better else None,
     }
 
 

@@ -6,6 +6,7 @@ The trained weights depend on the order and meaning of these numbers.
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 
@@ -23,7 +24,6 @@ _WORD_SHAPES = [
         *(r"://", r"[/\\]", r"\w\.[a-zA-Z]", r"\w-\w", r"_", r"@", r"^\W$", r"^,$", r"^[.?!]$"),
         *(r"^[\"'`“”‘’]$", r"^[\[({]$", r"^[\])}]$", r"^[:=]$", r"^%$", r"^[$€£#]$", r"^(and|or)$"),
         rf"(?i)^({'|'.join(MONTHS)})$",
-        r"(?i)^(no|not|without|don.t|never|except|exclud\w+|skip|off|disabl\w+)$",
     )
 ]
 _SLOT_TOPICS = [
@@ -46,6 +46,9 @@ _SLOT_TOPICS = [
         ),
     )
 ]
+_NEGATION = re.compile(
+    r"no|not|without|\w+n.t|never|except|exclud\w+|skip|drop|hide|off|disabl\w+|false"
+)
 _KINDS = ("text", "integer", "number", "choice", "list", "opaque")
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"]+"|'.+?'|`[^`]+`|“[^”]+”|‘.+?’)(?!\w)""")
 
@@ -65,6 +68,8 @@ def word_cues(request: str, words: Sequence[Word], tool_name: str, about: str) -
             *_shape_cues(word.text),
             word.number is not None,
             not own,
+            bool(_NEGATION.fullmatch(word.text.lower())),
+            _is_negated(words, index),
             index == 0 or words[index - 1].text in ".?!",
             index > 0 and words[index - 1].end == word.start,
             index == len(words) - 1,
@@ -94,7 +99,7 @@ def slot_cues(slot: Slot, slots: Sequence[Slot], words: Sequence[Word]) -> list[
 
 
 def pair_cues(slot: Slot, slots: Sequence[Slot], request: str, words: Sequence[Word]) -> np.ndarray:
-    """Return [words, cues]. The first two say whether a word is in the name and the description."""
+    """Return [words, cues]. The first three compare a word with the name, description and unit."""
     name_words = slot.name.split() or [""]
     in_name, in_description = stems(slot.name), stems(slot.description)
     samples = {part for example in slot.examples for part in example.lower().split()}
@@ -109,10 +114,11 @@ def pair_cues(slot: Slot, slots: Sequence[Slot], request: str, words: Sequence[W
     rows = []
     for index, (word, whole) in enumerate(zip(words, _rejoined(words), strict=True)):
         own, lower = stems(word.text), word.text.lower()
-        has_unit = wanted_units and word.number is not None
+        unit = None if word.number is None else unit_of(request[word.start : word.end + 24].lower())
         rows.append([
             _share(own, in_name),
             _share(own, in_description),
+            unit is not None and any(unit[0] == family for family, _ in wanted_units),
             bool(own & stems(name_words[-1])),
             lower in name_words or lower == slot.path[-1].lower(),
             len(lower) > 2 and any(_is_short_for(lower, part) for part in name_words),
@@ -121,7 +127,8 @@ def pair_cues(slot: Slot, slots: Sequence[Slot], request: str, words: Sequence[W
             bool(wanted_marks) and wanted_marks <= marks(whole),
             lower == default,
             is_strict and read(target, request, words, index, index) is not None,
-            bool(has_unit) and unit_of(request[word.start : word.end + 24].lower()) in wanted_units,
+            unit in wanted_units,
+            _share(own, in_name) * _is_negated(words, index),
             word is in_turn,
             word is in_turn and len(numeric) == len(numbers),
         ])  # fmt: skip
@@ -150,6 +157,13 @@ def _shape_cues(text: str) -> tuple[bool, ...]:
 def _outline(text: str) -> str:
     """Return "Aa/Aa" for "Asia/Tokyo"."""
     return re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", text)))
+
+
+def _is_negated(words: Sequence[Word], index: int) -> bool:
+    """Say whether a word such as "without" comes shortly before, in the same clause."""
+    nearest_first = (word.text.lower() for word in reversed(words[max(index - 5, 0) : index]))
+    clause = takewhile(lambda text: text not in (",", ".", ";", "but", "and"), nearest_first)
+    return any(map(_NEGATION.fullmatch, clause))
 
 
 def _rejoined(words: Sequence[Word]) -> list[str]:

@@ -28,13 +28,16 @@ UNWRITABLE = 1
 """The request gives a value, but not in a form that can be copied."""
 FIRST_SPAN = 2
 
+Tensor = Any
+"""A NumPy array, or a JAX one while the network is traced."""
+
 
 class Inputs(NamedTuple):
-    word_states: np.ndarray
-    word_cues: np.ndarray
-    row_states: np.ndarray
-    row_cues: np.ndarray
-    pair_cues: np.ndarray
+    word_states: Tensor
+    word_cues: Tensor
+    row_states: Tensor
+    row_cues: Tensor
+    pair_cues: Tensor
 
 
 class Row(NamedTuple):
@@ -69,7 +72,7 @@ class Grid:
 
 
 def outcome_logits(verdicts: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    return np.column_stack([verdicts, spans.reshape(len(spans), -1)])
+    return np.concatenate([verdicts, spans.reshape(*spans.shape[:2], -1)], axis=2)
 
 
 def span_outcome(first: int, last: int, columns: int) -> int:
@@ -137,7 +140,7 @@ def _describe_rows(
         for phrases in zip(names, descriptions, strict=True)
     ]).transpose(0, 2, 1)  # fmt: skip
     # A word that suits one slot says more than one that suits them all.
-    affinity = np.concatenate([lexical[..., :2], closeness], axis=-1)
+    affinity = np.concatenate([lexical[..., :3], closeness], axis=-1)
     by_slot = np.concatenate([lexical, closeness, _lead(affinity)], axis=-1)
     own_cues = [slot_cues(slot, slots, words) for slot in slots]
 

@@ -12,7 +12,7 @@ import needleroute_models
 from needleroute_runtime.bundle import Bundle
 from needleroute_runtime.calls import Proposal
 from needleroute_runtime.encoder import TextTokenizer, onnx_network
-from needleroute_runtime.filler.cues import stems
+from needleroute_runtime.filler.doubts import Pick, evidence_for
 from needleroute_runtime.filler.grid import (
     OWN,
     UNWRITABLE,
@@ -23,6 +23,8 @@ from needleroute_runtime.filler.grid import (
     outcome_span,
 )
 from needleroute_runtime.filler.reading import read
+from needleroute_runtime.filler.refusals import is_refused
+from needleroute_runtime.filler.slots import MAX_DESCRIPTION_CHARS
 from needleroute_runtime.filler.states import WordStates
 from needleroute_runtime.session import open_session
 from needleroute_runtime.tools import ToolSpec
@@ -33,7 +35,7 @@ WORDS_GRAPH, GRID_GRAPH, TOKENIZER_FILE = "words.int8.onnx", "grid.int8.onnx", "
 MAX_FOREIGN_SHARE = 0.3
 
 Scorer = Callable[[Inputs], np.ndarray]
-"""Maps a grid to the logits of each row's outcomes."""
+"""Maps a grid to logits: [networks, rows, outcomes]."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,16 @@ class Filler:
         grid = lay_out(request, tool, self.states)
         if grid is None or _is_foreign(request):
             return None
-        return decode(grid, tool, self.score(grid.inputs))
+        chances = outcome_chances(grid, self.score(grid.inputs))
+        picks = list(filter(None, (_pick(grid, n, chances) for n in range(len(grid.slots)))))
+        about = f"{tool.server} {tool.description[:MAX_DESCRIPTION_CHARS]}"
+        if len(picks) < len(grid.slots) or is_refused(grid, picks, about):
+            return None
+        arguments: dict[str, Any] = {}
+        for pick in picks:
+            if pick.value is not None:
+                place(arguments, pick.slot.path, pick.value)
+        return Filling(arguments, evidence_for(grid, tool, picks))
 
 
 def onnx_scorer(graph: Path | bytes) -> Scorer:
@@ -86,63 +97,38 @@ def confidence(evidence: Sequence[float], calibration: Sequence[float]) -> float
     return 0.5 + 0.5 * math.tanh(float(np.dot(evidence, calibration)) / 2)
 
 
-def decode(grid: Grid, tool: ToolSpec, logits: np.ndarray) -> Filling | None:
-    """Take each slot's likeliest outcome. Return None if any of them cannot be written."""
-    columns = len(grid.words) + 1
-    logits = np.where(grid.possible(columns), logits, -np.inf)
+def outcome_chances(grid: Grid, logits: np.ndarray) -> np.ndarray:
+    """Return [rows, outcomes]. The rows of one slot sum to 1, averaged over the networks."""
+    logits = np.where(grid.possible(len(grid.words) + 1), logits, -np.inf)
     owners = np.array([row.slot for row in grid.rows])
-    arguments: dict[str, Any] = {}
-    chances, used, chosen, texts = [], list[int](), [], 0
-    for index, slot in enumerate(grid.slots):
-        rows = np.flatnonzero(owners == index)
-        odds = np.exp(logits[rows] - logits[rows].max())
-        offset, outcome = divmod(int(odds.argmax()), odds.shape[1])
-        chances.append(1 / float(odds.sum()))
-        value = grid.rows[rows[offset]].choice
-        if outcome == OWN and value is None and not slot.required:
-            continue
-        if outcome not in (OWN, UNWRITABLE):
-            first, last = outcome_span(outcome, columns)
-            value = read(slot, grid.request, grid.words, first, last)
-            used += range(first, last + 1)
-            texts += not slot.is_numeric
-        elif value is not None:
-            chosen.append(str(value))
-        if value is None:
-            return None
-        place(arguments, slot.path, value)
-    if len(set(used)) < len(used) or _drops_half_a_pair(grid, set(used)):
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    peaks = np.maximum.reduceat(logits.max(axis=2), starts, axis=1)
+    odds = np.exp(logits - peaks[:, owners, None])
+    totals = np.add.reduceat(odds.sum(axis=2), starts, axis=1)
+    chances: np.ndarray = (odds / totals[:, owners, None]).mean(axis=0)
+    return chances
+
+
+def _pick(grid: Grid, slot_index: int, chances: np.ndarray) -> Pick | None:
+    """Take a slot's likeliest outcome. Return None if that leaves the call unwritable."""
+    slot = grid.slots[slot_index]
+    rows = [index for index, row in enumerate(grid.rows) if row.slot == slot_index]
+    offset, outcome = divmod(int(chances[rows].argmax()), chances.shape[1])
+    chance = float(chances[rows[offset], outcome])
+    if outcome == UNWRITABLE:
         return None
-    numbers, names = _left_over(grid, set(used), " ".join([tool.name, tool.description, *chosen]))
-    whole = min(max(math.prod(chances), 1e-4), 1 - 1e-4)
-    odds_of_whole = math.log(whole / (1 - whole))
-    return Filling(arguments, [1, odds_of_whole, min(texts, 3), not arguments, numbers, names])
+    if outcome == OWN:
+        choice = grid.rows[rows[offset]].choice
+        return None if choice is None and slot.required else Pick(slot, chance, choice)
+    first, last = outcome_span(outcome, len(grid.words) + 1)
+    value = read(slot, grid.request, grid.words, first, last)
+    return None if value is None else Pick(slot, chance, value, range(first, last + 1))
 
 
 def place(arguments: dict[str, Any], path: Sequence[str], value: Any) -> None:
     for key in path[:-1]:
         arguments = arguments.setdefault(key, {})
     arguments[path[-1]] = value
-
-
-def _drops_half_a_pair(grid: Grid, used: set[int]) -> bool:
-    """A pair such as "Asia/Tokyo" may fill one slot or two, but must not shrink to "Tokyo"."""
-    return any(
-        word.text == "/" and (index - 1 in used) != (index + 1 in used)
-        for index, word in enumerate(grid.words)
-    )
-
-
-def _left_over(grid: Grid, used: set[int], expected: str) -> tuple[bool, bool]:
-    """Say whether a number, and whether a name, in the request went into no argument."""
-    known = stems(expected[:1000])
-    spare = [
-        word.text
-        for index, word in enumerate(grid.words)
-        if index not in used and index and not stems(word.text) <= known
-        if grid.words[index - 1].text not in ".?!"
-    ]
-    return any(text[0].isdigit() for text in spare), any(text[0].isupper() for text in spare)
 
 
 def _is_foreign(request: str) -> bool:

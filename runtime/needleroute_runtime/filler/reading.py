@@ -10,6 +10,12 @@ from needleroute_runtime.literals import Word, iso_date, percent_as_fraction
 
 _WANTS_FRACTION = re.compile(r"decimal|fraction|\b0(?:\.0)? ?(?:and|to|-) ?1(?:\.0)?\b|\b0\.\d")
 _WANTS_PERCENT = re.compile(r"percent|\bpct\b|%|\b0 ?(?:and|to|-) ?100\b")
+_WANTS_CODE = re.compile(
+    r"(?:country|language|currency|state|airport|iata|iso)[ \d-]*code|ticker|stock symbol"
+    r"|abbreviation|(?:two|three|[23])[ -]letter|chemical formula"
+)
+_SPELLED_NAME = re.compile(r"[a-z]{3}.|.[a-z]{3}")
+_BEARING = re.compile(r" ?(?:°|degrees?)? ?(?:south|west|[sw])\b")
 _TIME_TEMPLATE = re.compile(r"\b(?:yyyy|mm|dd|hh)(?:[-/:.t ](?:yyyy|mm|dd|hh|ss))+")
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _FORMATS = {
@@ -20,7 +26,7 @@ _FORMATS = {
 }
 _MARKS = {"slash": re.compile("/"), "code": re.compile(r"^[^a-z]+$"), "digit": re.compile(r"\d")}
 _OPENERS, _CLOSERS = "\"'`“‘[({", "\"'`”’])}"
-_PAIRS = ("()", "[]", "{}", "“”")
+_PAIRS = (("(", ")"), ("[", "]"), ("{", "}"), ("“", "”"))
 
 
 def read(slot: Slot, request: str, words: Sequence[Word], first: int, last: int) -> Any:
@@ -61,6 +67,8 @@ def _text(slot: Slot, text: str) -> str | None:
         return next((each for each in forms if re.fullmatch(form, each)), None)
     if len(slot.examples) > 1 and not shared_marks(slot) <= marks(text):
         return None  # "Tokyo" where every example is like "Europe/Paris".
+    if _WANTS_CODE.search(slot.wording) and _SPELLED_NAME.search(text):
+        return None  # "Ohio" for a two-letter abbreviation.
     is_cut = text.count('"') % 2 or any(text.count(a) != text.count(b) for a, b in _PAIRS)
     return None if is_cut else text
 
@@ -72,6 +80,8 @@ def _number(slot: Slot, request: str, words: Sequence[Word], first: int, last: i
     after = request[numbers[0].end : numbers[0].end + 24].lower()
     if conflicts(numbers[0].text.lower() + after, slot.wording):
         return None
+    if re.search("latitude|longitude", slot.wording) and _BEARING.match(after):
+        return None  # It needs a minus sign.
     if re.match(r" ?(?:%|per ?cent\b)", after) and slot.kind == "number":
         if slot.schema.get("maximum") == 1 or _WANTS_FRACTION.search(slot.wording):
             return percent_as_fraction(value)

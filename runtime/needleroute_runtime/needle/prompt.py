@@ -46,9 +46,14 @@ def flat_tool(tool: ToolSpec, name: str) -> dict[str, Any]:
 
 
 def source_ids(
-    tokenizer: NeedleTokenizer, request: str, tools: Sequence[Mapping[str, Any]]
+    tokenizer: NeedleTokenizer,
+    request: str,
+    tools: Sequence[Mapping[str, Any]],
+    limit: int = MAX_SOURCE_TOKENS,
 ) -> list[int]:
-    return [*tokenizer.encode(request), TOOLS, *tokenizer.encode(serialise(tools))]
+    """Cut to `limit` as Needle's training did. `fit_prompt` never uses a source that was cut."""
+    query = tokenizer.encode(request)[: limit - 2]
+    return [*query, TOOLS, *tokenizer.encode(serialise(tools))][:limit]
 
 
 def answer_ids(
@@ -83,7 +88,7 @@ def fit_prompt(
         while name in tools:
             name += f"_{len(tools) + 1}"
         tools[name] = flat_tool(candidate, name)
-        ids = source_ids(tokenizer, request, list(tools.values()))
+        ids = source_ids(tokenizer, request, list(tools.values()), limit + 1)
         if len(ids) > limit:
             break
         keys = {name: list(tool["parameters"]) for name, tool in tools.items()}
