@@ -1,6 +1,7 @@
 """An unchanging, searchable set of tools, and the evidence that it gives about a request."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from needleroute_runtime.keywords import Field, KeywordIndex, Vocabulary
 from needleroute_runtime.terms import terms
 from needleroute_runtime.tools import ToolSpec
 from needleroute_runtime.vectors import VIEW_COUNT, VectorIndex, largest
+from needleroute_runtime.views import MAX_SUMMARY_CHARS
 
 ToolT = TypeVar("ToolT", bound=ToolSpec)
 
@@ -22,19 +24,21 @@ EXAMPLE_DISCOUNT = 0.1
 # The cosine assumed for the best keyword match among tools that are not embedded yet.
 ASSUMED_COSINE = 0.6
 LOOKALIKE_COSINE = 0.93
+# The cosine of the tool in this place shows how crowded the request's neighbourhood is.
+BACKGROUND_PLACE = 8
+_DEPRECATED = re.compile(r"D(?:EPRECATED|eprecated[:.)\]])")
 
-FEATURES = (
+RANKING_FEATURES = (
     "name_cosine",
     "summary_cosine",
     "whole_cosine",
     "bm25",
     "name_words",
     "server_words",
-    "summary_words",
-    "parameter_words",
+)
+FEATURES = (
+    *RANKING_FEATURES,
     "request_words",
-    "lead_in_meaning",
-    "lead_in_keywords",
     "background_cosine",
     "log_tools",
     "log_request_terms",
@@ -53,6 +57,7 @@ class Catalogue(Generic[ToolT]):
     tools: Sequence[ToolT]
     rows_by_name: dict[str, list[int]]
     """By case-folded name and id."""
+    deprecated: np.ndarray
     keywords: KeywordIndex
     vectors: VectorIndex | None = None
 
@@ -64,7 +69,9 @@ class Catalogue(Generic[ToolT]):
         for row, tool in enumerate(tools):
             for name in {tool.name.casefold(), tool.id.casefold()}:
                 rows_by_name[name].append(row)
-        return cls(tools, dict(rows_by_name), KeywordIndex(vocabulary, analysed))
+        notices = (_DEPRECATED.search(tool.description, 0, MAX_SUMMARY_CHARS) for tool in tools)
+        deprecated = np.array(list(map(bool, notices)), bool)
+        return cls(tools, dict(rows_by_name), deprecated, KeywordIndex(vocabulary, analysed))
 
     def named(self, request: str) -> list[int]:
         """Return the tools whose name or id is the whole request, in the same case if any is."""
@@ -99,7 +106,8 @@ class Catalogue(Generic[ToolT]):
         if not found:
             return Shortlist(rows, features)
 
-        cosines, words, context = np.split(features, [VIEW_COUNT, VIEW_COUNT + len(Field)], axis=1)
+        cosines, words = features[:, :VIEW_COUNT], features[:, VIEW_COUNT : len(RANKING_FEATURES)]
+        context = features[:, len(RANKING_FEATURES) :]
         words[:] = matches[:, rows].T
         keywords = words[:, Field.TEXT]
         context[:, 0] = keywords / (rarity + 1)
@@ -113,10 +121,8 @@ class Catalogue(Generic[ToolT]):
                 floors = [[by_example.get(row, -1.0)] for row in rows.tolist()]
                 np.maximum(cosines, floors, out=cosines)
         meaning = np.sort(cosines[:, 1])
-        context[:, 1] = cosines[:, 1] - meaning[-1]
-        context[:, 2] = keywords - keywords.max()
-        background = meaning[-8] if len(meaning) >= 8 else 0
-        context[:, 3:] = background, math.log(len(self.tools)), math.log1p(len(request_terms))
+        background = meaning[-BACKGROUND_PLACE] if len(meaning) >= BACKGROUND_PLACE else 0
+        context[:, 1:] = background, math.log(len(self.tools)), math.log1p(len(request_terms))
         return Shortlist(rows, features)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from needleroute_runtime.datasets import Dataset, Example
 from needleroute_runtime.entries import CatalogueMaker
 from needleroute_runtime.ranking import RankingModel, rank
-from needleroute_runtime.scorer import TARGET_PRECISION
 
+TARGET_PRECISION = 0.95
 DEPTH = 10
 CALIBRATION_BINS = 10
 
@@ -68,11 +68,13 @@ def trust(outcomes: Sequence[Outcome], threshold: float) -> dict[str, float | No
     }
 
 
-def lowest_threshold(confidence: np.ndarray, right: np.ndarray) -> float:
+def lowest_threshold(
+    confidence: np.ndarray, right: np.ndarray, target: float = TARGET_PRECISION
+) -> float:
     """Return the lowest confidence above which decisions reach the target precision."""
     order = np.argsort(-confidence)
     precision = np.cumsum(right[order]) / np.arange(1, len(order) + 1)
-    reached = np.flatnonzero(precision >= TARGET_PRECISION)
+    reached = np.flatnonzero(precision >= target)
     return float(confidence[order[reached[-1]]]) if len(reached) else np.inf
 
 

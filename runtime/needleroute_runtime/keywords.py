@@ -22,8 +22,6 @@ class Field(IntEnum):
     TEXT = 0
     NAME = 1
     SERVER = 2
-    SUMMARY = 3
-    PARAMETERS = 4
 
 
 class Vocabulary:
@@ -40,7 +38,7 @@ class Vocabulary:
         parameters = terms(views.whole[len(views.summary) :])
         examples = terms(" ".join(tool.examples))
         text = name + name + server + description + parameters + examples
-        fields = (text, name, server, description[:12], parameters)
+        fields = (text, name, server)
         numbers = map(self.numbers.__getitem__, itertools.chain(*fields))
         owners = np.arange(len(Field), dtype=np.int32).repeat(list(map(len, fields)))
         return np.fromiter(numbers, np.int32, len(owners)) * len(Field) + owners

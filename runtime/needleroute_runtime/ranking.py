@@ -8,12 +8,15 @@ import numpy as np
 
 from needleroute_runtime.catalogue import Catalogue, ToolT
 from needleroute_runtime.encoder import Encoder
-from needleroute_runtime.scorer import UNFITTED, Scorer, logits, probabilities
+from needleroute_runtime.scorer import UNFITTED, Scorer, shares
 from needleroute_runtime.terms import clean
 
 # At the default boost of 0.15, a recent tool passes only one that is under 1.6 times as likely.
 LOGITS_PER_BOOST = 3.0
 NAMED_LEAD = 8.0
+NEAR_TIE = 0.5
+# A deprecated tool reads just like its successor, and would split the likelihood with it.
+DEPRECATED_HANDICAP = 4.0
 MAX_KEYWORD_CHARS = 20_000
 HEAD_CHARS = 300
 TAIL_CHARS = 250
@@ -29,7 +32,7 @@ class RankingModel:
 class Ranking(Generic[ToolT]):
     tools: list[ToolT]
     scores: list[float]
-    """Each tool's share of the likelihood, best first."""
+    """Each tool's share of the shortlist's likelihood, best first."""
     features: np.ndarray
     confidence: float | None
     """The probability that the first tool is right, or None if it cannot be calibrated."""
@@ -60,19 +63,21 @@ def rank(
         return Ranking([], [], shortlist.features, None if scorer.calibration is None else 0.0)
 
     tools = [catalogue.tools[row] for row in shortlist.rows.tolist()]
-    evidence = boosted = logits(scorer.weights, shortlist.features)
+    relevance = boosted = scorer.relevance(shortlist.features)
+    relevance -= DEPRECATED_HANDICAP * catalogue.deprecated[shortlist.rows]
     if named:
-        evidence[np.isin(shortlist.rows, named)] = max(evidence.max(), 0) + NAMED_LEAD
+        relevance[np.isin(shortlist.rows, named)] = relevance.max() + NAMED_LEAD
     if recent:
-        boosted = evidence + boost * LOGITS_PER_BOOST * np.array([t.id in recent for t in tools])
+        boosted = relevance + boost * LOGITS_PER_BOOST * np.array([t.id in recent for t in tools])
     order = (-boosted).argsort(kind="stable")[:limit]
-    is_calibrated = scorer.calibration is not None
-    shares = probabilities(boosted, allow_none=is_calibrated)
-    # History may reorder near-ties, but it is no evidence, so it never adds confidence.
-    unboosted = probabilities(evidence) if recent else shares
-    return Ranking(
-        [tools[position] for position in order.tolist()],
-        shares[order].tolist(),
-        shortlist.features[order],
-        float(unboosted[order[0]]) if is_calibrated else None,
-    )
+    scores, features = shares(boosted)[order].tolist(), shortlist.features[order]
+
+    confidence = None
+    if scorer.calibration is not None:
+        # History may reorder near-ties, but it is no evidence, so it never adds confidence.
+        plain = shares(relevance)
+        share = float(plain[order[0]])
+        confidence = share if named else scorer.calibration.confidence(features[0], share)
+        # However good the match, it cannot tell which of two near-equal tools was meant.
+        confidence = min(confidence, share / float(plain[plain >= NEAR_TIE * share].sum()))
+    return Ranking([tools[position] for position in order.tolist()], scores, features, confidence)

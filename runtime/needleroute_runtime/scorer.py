@@ -1,4 +1,4 @@
-"""Weighs the evidence about each shortlisted tool, and says how far to trust the result."""
+"""Weighs the evidence about each shortlisted tool, and says how far to trust the first."""
 
 import json
 import math
@@ -10,34 +10,37 @@ from typing import Any, Self
 import numpy as np
 
 from needleroute_runtime.bundle import BundleError
-from needleroute_runtime.catalogue import FEATURES
-
-TARGET_PRECISION = 0.95
+from needleroute_runtime.catalogue import FEATURES, RANKING_FEATURES
 
 
-def logits(weights: Mapping[str, Any], features: Any) -> Any:
-    """Each tool's log-odds against "no tool fits". Takes NumPy arrays or, to train, JAX ones."""
-    linear = features @ weights["linear"] + weights["bias"]
-    if "hidden" not in weights:
-        return linear
-    hidden = features @ weights["hidden"] + weights["hidden_bias"]
-    return linear + (hidden / (1 + abs(hidden))) @ weights["output"]
+def shares(relevance: np.ndarray) -> np.ndarray:
+    odds = np.exp(relevance - relevance.max())
+    softmax: np.ndarray = odds / odds.sum()
+    return softmax
 
 
-def probabilities(evidence: np.ndarray, *, allow_none: bool = True) -> np.ndarray:
-    """A softmax over the tools' logits, in which "no tool fits" takes part with a logit of 0."""
-    peak = max(float(evidence.max()), 0.0)
-    odds = np.exp(evidence - peak)
-    shares: np.ndarray = odds / (odds.sum() + allow_none * math.exp(-peak))
-    return shares
+def confidence_inputs(features: np.ndarray, share: float) -> np.ndarray:
+    """What is known of one tool: its evidence, and the log-odds of its share of the shortlist."""
+    return np.array([*features.tolist(), math.log(share / (1.001 - share))], np.float32)
+
+
+def log_odds(weights: Mapping[str, Any], inputs: Any) -> Any:
+    """That the tool is right. Takes NumPy arrays or, to train, JAX ones."""
+    hidden = inputs @ weights["hidden"] + weights["hidden_bias"]
+    bent = (hidden / (1 + abs(hidden))) @ weights["output"]
+    return inputs @ weights["linear"] + weights["bias"] + bent
 
 
 @dataclass(frozen=True)
 class Calibration:
+    weights: Mapping[str, np.ndarray]
     threshold: float
     """The default confidence for a local decision."""
     curve: list[tuple[float, float, float]]
-    """(threshold, precision, coverage) on tools that training never saw."""
+    """(threshold, precision, coverage) on requests that the encoder was not trained on."""
+
+    def confidence(self, features: np.ndarray, share: float) -> float:
+        return (1 + math.tanh(log_odds(self.weights, confidence_inputs(features, share)) / 2)) / 2
 
     def threshold_or(self, configured: float | None) -> float:
         return self.threshold if configured is None else configured
@@ -53,33 +56,30 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Scorer:
-    weights: Mapping[str, np.ndarray]
+    blend: np.ndarray
+    """A weight for each of `RANKING_FEATURES`. Richer rankers did worse on unseen catalogues."""
     calibration: Calibration | None = None
-    """None if the weights were not fitted to this encoder, so that they give no probability."""
+    """None if nothing was fitted to this encoder, so that no probability can be given."""
+
+    def relevance(self, features: np.ndarray) -> np.ndarray:
+        logits: np.ndarray = features[:, : len(RANKING_FEATURES)] @ self.blend
+        return logits
 
     @classmethod
     def load(cls, path: Path) -> Self:
         stored = json.loads(path.read_bytes())
         if tuple(stored["features"]) != FEATURES:
             raise BundleError(f"{path} was fitted on other features than this release computes")
-        weights = {name: np.array(value, np.float32) for name, value in stored["weights"].items()}
-        return cls(weights, Calibration(**stored["calibration"]))
+        calibration = stored["calibration"]
+        weights = {key: np.array(each, np.float32) for key, each in calibration["weights"].items()}
+        blend = np.array(stored["blend"], np.float32)
+        return cls(blend, Calibration(**calibration | {"weights": weights}))
 
     def save(self, path: Path) -> None:
-        assert self.calibration is not None
-        stored = {
-            "features": FEATURES,
-            "weights": {name: value.tolist() for name, value in self.weights.items()},
-            "calibration": asdict(self.calibration),
-        }
-        path.write_text(json.dumps(stored) + "\n", encoding="utf-8")
+        stored = json.dumps({"features": FEATURES, **asdict(self)}, default=np.ndarray.tolist)
+        path.write_text(stored + "\n", encoding="utf-8")
 
 
-_BY_HAND = {"name_cosine": 3.0, "summary_cosine": 12.0, "whole_cosine": 5.0, "bm25": 5.0}
-UNFITTED = Scorer(
-    {
-        "linear": np.array([_BY_HAND.get(name, 0.0) for name in FEATURES], np.float32),
-        "bias": np.array(0, np.float32),
-    }
-)
+_BY_HAND = {"name_cosine": 3.0, "summary_cosine": 10.0, "whole_cosine": 7.0, "bm25": 5.0}
+UNFITTED = Scorer(np.array([_BY_HAND.get(name, 0.0) for name in RANKING_FEATURES], np.float32))
 """Ranks sensibly with any encoder, or with none."""

@@ -1,5 +1,6 @@
 """The texts that stand for a tool when it is embedded or indexed."""
 
+import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ MAX_SUMMARY_CHARS = 400
 MAX_PARAMETERS = 40
 MAX_PARAMETER_CHARS = 80
 MAX_CHOICES = 12
+# A sample value says nothing about the tool, yet would attract every request that has that value.
+_SAMPLE_VALUES = re.compile(r"\(?\b(?:e\.g\b|for example\b|examples?:).*", re.IGNORECASE)
 
 
 class Views(NamedTuple):
@@ -44,7 +47,7 @@ def parameter_text(tool: ToolSpec, limit: int) -> str:
 def _describe(name: str, schema: Mapping[str, Any], limit: int) -> str:
     parts = [spell_out(clean(name, MAX_NAME_CHARS))]
     if isinstance(description := schema.get("description"), str):
-        parts.append(clean(description, limit))
+        parts.append(_SAMPLE_VALUES.sub("", clean(description, limit)).rstrip(" ,"))
     if isinstance(choices := schema.get("enum"), list):
         named = (choice for choice in choices[:MAX_CHOICES] if isinstance(choice, str))
         parts.append(clean(" ".join(named), limit))

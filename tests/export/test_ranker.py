@@ -9,7 +9,14 @@ from needleroute_export.bert_weights import load_bert
 from needleroute_export.ranker import ExportError, FlaxRanker
 from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import MINILM, Source, fetch_checkpoint
-from needleroute_runtime.ranker_bundle import GRAPH, SHIPPED, Recipe, load_bundle, load_optimum
+from needleroute_runtime.ranker_bundle import (
+    GRAPH,
+    SCORER,
+    SHIPPED,
+    Recipe,
+    load_bundle,
+    load_optimum,
+)
 from tests.support.ranker import sample, shipped
 
 TEXTS = ["hi", "Wie spät ist es in Köln? 東京", "list the open pull requests " * 40]
@@ -32,7 +39,7 @@ def test_flax_matches_an_independent_export_of_minilm():
 def test_export_reproduces_the_shipped_model(flax, tmp_path):
     flax.export(tmp_path / "ranker")
     exported = load_bundle(tmp_path / "ranker")
-    assert exported.scorer.calibration == shipped().scorer.calibration
+    assert (tmp_path / "ranker" / SCORER).read_bytes() == (SHIPPED / SCORER).read_bytes()
     for text in TEXTS + [example.request for example in sample().examples]:
         # Merging the adapter rounds differently on other processors, which can flip a few weights.
         assert exported.encoder.embed(text) @ shipped().encoder.embed(text) > 0.99

@@ -7,9 +7,11 @@ import pytest
 
 from needleroute_export.training import batches
 from needleroute_export.training.episodes import EpisodeMaker
-from needleroute_export.training.fusion import calibrate, first_choices, fit_weights
+from needleroute_export.training.fusion import fit_scorer
 from needleroute_export.training.loop import CHECKPOINT_EVERY, Schedule, train
 from needleroute_runtime.datasets import Example
+from needleroute_runtime.evaluation import judge, trust
+from needleroute_runtime.scorer import UNFITTED
 from tests.support.ranker import sample, shipped
 
 
@@ -49,9 +51,11 @@ def test_a_batch_never_counts_a_right_tool_as_a_rival():
     assert sorted(in_play) == [(False, 3), (False, 3), (True, 2)]
 
 
-def test_a_fitted_scorer_is_calibrated_on_its_episodes():
+def test_a_fitted_scorer_is_calibrated_on_the_set_it_came_from():
     episodes = EpisodeMaker(sample(), shipped().encoder).sample(1500, np.random.default_rng(0))
-    weights = fit_weights(episodes)
-    confidence, right = first_choices(weights, episodes)
-    assert confidence.mean() == pytest.approx(right.mean(), abs=0.03)
-    assert right[confidence >= calibrate(weights, [episodes]).threshold].mean() >= 0.945
+    scorer = fit_scorer(UNFITTED, episodes, len(episodes))
+    model = replace(shipped(), scorer=scorer)
+    outcomes = list(map(judge(model, sample()), sample().examples))
+    figures = trust(outcomes, scorer.calibration.threshold)
+    assert figures["calibration_error"] < 0.12
+    assert figures["precision"] >= 0.95

@@ -25,7 +25,7 @@ class Episode:
 
 def misfits_per_fit(tools: int) -> float:
     """The odds that no tool fits: the fewer tools there are, the more requests go past them."""
-    return 0.1 + 1 / tools
+    return 0.1 + 3 / tools**2
 
 
 class EpisodeMaker:

@@ -1,118 +1,120 @@
 """Fits the scorer, and chooses the confidence at which it may decide alone."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from needleroute_export.bert import MASKED
 from needleroute_export.training.episodes import Episode
 from needleroute_export.training.loop import Schedule, train
-from needleroute_runtime.catalogue import FEATURES
-from needleroute_runtime.evaluation import lowest_threshold
-from needleroute_runtime.scorer import Calibration, logits, probabilities
+from needleroute_runtime.evaluation import TARGET_PRECISION, lowest_threshold
+from needleroute_runtime.scorer import Calibration, Scorer, confidence_inputs, log_odds, shares
 
 Weights = Mapping[str, Any]
-HIDDEN = 16
-BATCH = 256
-FIT = Schedule(steps=3000, learning_rate=0.02, weight_decay=0.02)
-REFIT = Schedule(steps=500, learning_rate=0.02)
-REFIT_PRIOR = 5.0
+HIDDEN = 8
+BATCH = 512
+BLEND_SCHEDULE = Schedule(steps=1500, learning_rate=0.1)
+CONFIDENCE_SCHEDULE = Schedule(steps=2000, learning_rate=0.02, weight_decay=0.1)
+# How many requests it takes to outweigh the weights that the fit starts from.
+PRIOR_REQUESTS = 5.0
+# Half of the allowed errors are kept in reserve for requests unlike those that we have.
+HELD_OUT_PRECISION = (1 + TARGET_PRECISION) / 2
 MIN_THRESHOLD = 0.5
 
 
-class _Table:
-    """Episodes padded to one width. The last column of `present` and `right` is "no tool fits"."""
+def fit_scorer(start: Scorer, episodes: Sequence[Episode], requests: int) -> Scorer:
+    """Move from `start`, the further the more distinct `requests` the episodes hold."""
+    caution = PRIOR_REQUESTS / requests
+    scorer = replace(start, blend=_fit_blend(start.blend, episodes, caution))
+    inputs, right = _first_choices(scorer, episodes)
+    previous = start.calibration.weights if start.calibration else None
+    weights = _fit_confidence(previous, inputs, right, caution)
 
-    def __init__(self, episodes: Sequence[Episode]) -> None:
-        width = max(len(episode.right) for episode in episodes)
-        self.features = np.zeros((len(episodes), width, len(FEATURES)), np.float32)
-        self.present = np.zeros((len(episodes), width + 1), bool)
-        self.right = np.zeros_like(self.present)
-        for row, episode in enumerate(episodes):
-            size = len(episode.right)
-            self.features[row, :size], self.right[row, :size] = episode.features, episode.right
-            self.present[row, :size] = self.present[row, -1] = True
-            self.right[row, -1] = not episode.right.any()
-        seen = self.features[self.present[:, :-1]]
-        self.mean, self.spread = seen.mean(axis=0), seen.std(axis=0) + 0.01
-
-    def batch(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        rows = random.integers(len(self.features), size=BATCH)
-        return self.features[rows], self.present[rows], self.right[rows]
-
-    def for_raw_features(self, weights: Weights) -> Weights:
-        """Convert weights that act on standardised features, which are easier to train."""
-        raw = dict(weights)
-        for matrix, bias in (("linear", "bias"), ("hidden", "hidden_bias")):
-            if matrix in weights:
-                raw[matrix] = (weights[matrix].T / self.spread).T
-                raw[bias] = weights[bias] - self.mean @ raw[matrix]
-        return raw
-
-
-def fit_weights(episodes: Sequence[Episode]) -> Weights:
-    table = _Table(episodes)
-    start = {
-        "linear": np.zeros(len(FEATURES)),
-        "bias": np.zeros(()),
-        "hidden": np.random.default_rng(0).normal(0, 0.2, (len(FEATURES), HIDDEN)),
-        "hidden_bias": np.zeros(HIDDEN),
-        "output": np.zeros(HIDDEN),
-    }
-
-    def loss(weights: Weights, batch: tuple[jax.Array, ...]) -> jax.Array:
-        return _surprise(table.for_raw_features(weights), *batch)
-
-    return _as_numpy(table.for_raw_features(train(start, loss, table.batch, FIT, label="scorer")))
-
-
-def refit_weights(weights: Weights, episodes: Sequence[Episode], requests: int) -> Weights:
-    """Adjust the linear part, the further the more distinct `requests` the episodes hold."""
-    table = _Table(episodes)
-
-    def adjusted(change: Weights) -> Weights:
-        raw = table.for_raw_features(change)
-        return {name: value + raw.get(name, 0) for name, value in weights.items()}
-
-    def loss(change: Weights, batch: tuple[jax.Array, ...]) -> jax.Array:
-        prior = REFIT_PRIOR * (jnp.sum(change["linear"] ** 2) + change["bias"] ** 2) / requests
-        return _surprise(adjusted(change), *batch) + prior
-
-    start = {"linear": np.zeros(len(FEATURES)), "bias": np.zeros(())}
-    return _as_numpy(adjusted(train(start, loss, table.batch, REFIT, label="scorer")))
-
-
-def _surprise(
-    weights: Weights, features: jax.Array, present: jax.Array, right: jax.Array
-) -> jax.Array:
-    """The negative log-likelihood of a right tool, or of "none", in the shortlist's softmax."""
-    scores = jnp.pad(logits(weights, features), ((0, 0), (0, 1)))
-    total, wanted = (jax.nn.logsumexp(jnp.where(m, scores, MASKED), 1) for m in (present, right))
-    return jnp.mean(total - wanted)
-
-
-def _as_numpy(weights: Weights) -> Weights:
-    return {name: np.asarray(value, np.float32) for name, value in weights.items()}
-
-
-def calibrate(weights: Weights, groups: Sequence[Sequence[Episode]]) -> Calibration:
-    """Choose the lowest threshold that reaches the target precision in every group."""
-    outcomes = [first_choices(weights, group) for group in groups]
-    threshold = max(MIN_THRESHOLD, *(lowest_threshold(*outcome) for outcome in outcomes))
-    confidence, right = (np.concatenate(part) for part in zip(*outcomes, strict=True))
+    confidence = np.asarray(jax.nn.sigmoid(log_odds(weights, inputs)))
+    threshold = np.clip(lowest_threshold(confidence, right, HELD_OUT_PRECISION), MIN_THRESHOLD, 1)
     curve = [
         (step, round(float(right[decided].mean()), 4), round(float(decided.mean()), 4))
         for step in (n / 100 for n in range(100))
         if (decided := confidence >= step).any()
     ]
-    return Calibration(round(min(threshold, 1.0), 3), curve)
+    return replace(
+        scorer, calibration=Calibration(weights, math.ceil(100 * threshold) / 100, curve)
+    )
 
 
-def first_choices(weights: Weights, episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the confidence in each episode's first tool, and whether that tool is right."""
-    shares = [probabilities(logits(weights, episode.features)) for episode in episodes]
-    right = [episode.right[each.argmax()] for episode, each in zip(episodes, shares, strict=True)]
-    return np.array([each.max() for each in shares]), np.array(right)
+def _fit_blend(start: np.ndarray, episodes: Sequence[Episode], caution: float) -> np.ndarray:
+    """Maximise the share that right tools get of the shortlist's softmax."""
+    episodes = [episode for episode in episodes if episode.right.any()]
+    width = max(len(episode.right) for episode in episodes)
+    features = np.zeros((len(episodes), width, len(start)), np.float32)
+    present, right = np.zeros((2, len(episodes), width), bool)
+    for row, episode in enumerate(episodes):
+        span = row, slice(len(episode.right))
+        features[span] = episode.features[:, : len(start)]
+        present[span], right[span] = True, episode.right
+    spread = features[present].std(axis=0) + 0.01
+
+    def loss(blend: Any, batch: tuple[jax.Array, ...]) -> jax.Array:
+        features, *masks = batch
+        total, wanted = (jax.nn.logsumexp(jnp.where(m, features @ blend, MASKED), 1) for m in masks)
+        return jnp.mean(total - wanted) + caution * jnp.sum(((blend - start) * spread) ** 2)
+
+    def make_batch(random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        return _sample(random, features, present, right)
+
+    return np.asarray(train(start, loss, make_batch, BLEND_SCHEDULE, label="ranking"))
+
+
+def _fit_confidence(
+    previous: Weights | None, inputs: np.ndarray, right: np.ndarray, caution: float
+) -> Weights:
+    """Fit the whole network or, given a `previous` one, a correction to its linear part."""
+    mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.01
+    start = {"linear": np.zeros(len(mean)), "bias": np.zeros(())}
+    if previous is None:
+        start["hidden"] = np.random.default_rng(0).normal(0, 0.2, (len(mean), HIDDEN))
+        start["hidden_bias"], start["output"] = np.zeros((2, HIDDEN))
+
+    def for_raw_inputs(trained: Weights) -> Weights:
+        """The trained weights act on standardised inputs, which is easier to optimise."""
+        raw = dict(trained)
+        for matrix, bias in (("linear", "bias"), ("hidden", "hidden_bias")):
+            if matrix in trained:
+                raw[matrix] = (trained[matrix].T / spread).T
+                raw[bias] = trained[bias] - mean @ raw[matrix]
+        return {key: each + raw.get(key, 0) for key, each in previous.items()} if previous else raw
+
+    def loss(trained: Weights, batch: tuple[jax.Array, ...]) -> jax.Array:
+        inputs, right = batch
+        errors = optax.sigmoid_binary_cross_entropy(
+            log_odds(for_raw_inputs(trained), inputs), right
+        )
+        return jnp.mean(errors) + caution * sum(jnp.sum(each**2) for each in trained.values())
+
+    def make_batch(random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        return _sample(random, inputs, right)
+
+    trained = train(start, loss, make_batch, CONFIDENCE_SCHEDULE, label="confidence")
+    return {key: np.asarray(each, np.float32) for key, each in for_raw_inputs(trained).items()}
+
+
+def _first_choices(scorer: Scorer, episodes: Sequence[Episode]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the confidence inputs of each episode's first tool, and whether it is right."""
+    inputs, right = [], []
+    for episode in episodes:
+        parts = shares(scorer.relevance(episode.features))
+        first = parts.argmax()
+        inputs.append(confidence_inputs(episode.features[first], parts[first]))
+        right.append(episode.right[first])
+    return np.array(inputs), np.array(right)
+
+
+def _sample(random: np.random.Generator, *columns: np.ndarray) -> tuple[np.ndarray, ...]:
+    rows = random.integers(len(columns[0]), size=BATCH)
+    return tuple(column[rows] for column in columns)

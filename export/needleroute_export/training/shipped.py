@@ -14,13 +14,13 @@ from needleroute_export.ranker import FlaxRanker
 from needleroute_export.training.batches import Pool
 from needleroute_export.training.contrastive import RANK, train_adapter
 from needleroute_export.training.episodes import Episode, EpisodeMaker
-from needleroute_export.training.fusion import calibrate, fit_weights
+from needleroute_export.training.fusion import fit_scorer
 from needleroute_export.training.loop import Schedule
 from needleroute_runtime.datasets import Dataset, Example, load_dataset, read_examples
 from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.hub import MINILM
 from needleroute_runtime.ranker_bundle import ADAPTER, SHIPPED, Recipe
-from needleroute_runtime.scorer import Scorer
+from needleroute_runtime.scorer import UNFITTED
 from needleroute_runtime.terms import terms
 from needleroute_runtime.views import views
 
@@ -60,9 +60,9 @@ def train_encoder(sources: dict[str, Dataset], work: Path) -> None:
     save_adapter(scaled(adapter, KEPT_SHARE), work / ADAPTER)
 
 
-def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> dict[str, list[Episode]]:
+def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> list[Episode]:
     random = np.random.default_rng(0)
-    episodes = {}
+    episodes = []
     for name, source in sources.items():
         # The encoder saw none of clinc150.
         unseen = source if name == "clinc150" else _part(source, True)
@@ -72,7 +72,7 @@ def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> dict[str
             unseen.examples.extend(_keyword_searches(unseen, random))
         if name == "mcp_catalog":  # The other servers join as distractors, to reach 10,000 tools.
             unseen = _with_service_names(replace(unseen, tools=source.tools), random)
-        episodes[name] = EpisodeMaker(unseen, encoder).sample(EPISODES[name], random)
+        episodes += EpisodeMaker(unseen, encoder).sample(EPISODES[name], random)
     return episodes
 
 
@@ -130,9 +130,8 @@ def main(data: Path, requests: Path, work: Path, out: Path) -> None:
     if not (work / ADAPTER).exists():
         train_encoder(sources, work)
     ranker = FlaxRanker(Recipe(MINILM, work / ADAPTER))
-    groups = list(held_out_episodes(sources, ranker.int8_encoder()).values())
-    weights = fit_weights([episode for group in groups for episode in group])
-    click.echo(ranker.export(out, scorer=Scorer(weights, calibrate(weights, groups))))
+    episodes = held_out_episodes(sources, ranker.int8_encoder())
+    click.echo(ranker.export(out, scorer=fit_scorer(UNFITTED, episodes, len(episodes))))
 
 
 if __name__ == "__main__":

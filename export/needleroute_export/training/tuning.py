@@ -11,7 +11,7 @@ from needleroute_export.ranker import FlaxRanker
 from needleroute_export.training.batches import Pool
 from needleroute_export.training.contrastive import RANK, train_adapter
 from needleroute_export.training.episodes import EpisodeMaker
-from needleroute_export.training.fusion import calibrate, refit_weights
+from needleroute_export.training.fusion import fit_scorer
 from needleroute_export.training.loop import Schedule, resumable
 from needleroute_runtime.datasets import Dataset
 from needleroute_runtime.encoder import Encoder
@@ -48,10 +48,9 @@ def tune_scorer(scorer: Scorer, encoder: Encoder, held_out: Dataset, seed: int) 
     if previous is None and len(held_out.examples) < MIN_EXAMPLES_TO_CALIBRATE:
         return scorer
     maker = EpisodeMaker(held_out, encoder)
-    whole = maker.in_whole_catalogue()
-    partial = maker.sample(EPISODES, np.random.default_rng(seed))
-    weights = refit_weights(scorer.weights, whole + partial, len(held_out.examples))
-    calibration = calibrate(weights, [whole, partial])
-    if previous is not None:  # A few hundred examples are too few to justify a lower threshold.
-        calibration = replace(calibration, threshold=max(calibration.threshold, previous.threshold))
-    return Scorer(weights, calibration)
+    episodes = maker.in_whole_catalogue() + maker.sample(EPISODES, np.random.default_rng(seed))
+    tuned = fit_scorer(scorer, episodes, len(held_out.examples))
+    if previous and tuned.calibration and tuned.calibration.threshold < previous.threshold:
+        # These examples say nothing about the tools that have none.
+        return replace(tuned, calibration=replace(tuned.calibration, threshold=previous.threshold))
+    return tuned

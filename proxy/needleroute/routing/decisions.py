@@ -119,10 +119,10 @@ class Case:
 
     def _confidence_in(self, tool: Tool | None) -> float | None:
         """An LLM may pick a tool other than the first, and must not borrow its confidence."""
-        if self.found.confidence is not None:
+        if (first := self.found.confidence) is not None:
             for hit in self.found.hits[1:]:
                 if hit.tool is tool:
-                    return round(hit.score, 4)
+                    return round(min(hit.score, 1 - first), 4)
         return self.found.confidence
 
 

@@ -29,7 +29,7 @@ def test_the_first_search_is_complete(router):
     result = router.search("take a screenshot of the page")
     assert (len(result.hits), result.pending, result.backend) == (10, [], "onnx")
     assert ids(result)[0] == "browser__take_screenshot"
-    assert result.confidence == pytest.approx(result.hits[0].score, abs=1e-4)
+    assert 0.9 < result.confidence <= 1
     assert [hit.score for hit in result.hits] == sorted(
         (h.score for h in result.hits), reverse=True
     )

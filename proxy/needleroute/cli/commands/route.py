@@ -16,7 +16,6 @@ _EVIDENCE = {
     "bm25": "keywords",
     "name_words": "name hit",
     "server_words": "server hit",
-    "parameter_words": "parameters hit",
 }
 
 
