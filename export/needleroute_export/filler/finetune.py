@@ -30,7 +30,7 @@ def finetune_filler(start: Bundle, job: TuningJob, out_dir: Path) -> Bundle:
     prepared = prepare(lessons, base.int8_states)
     with resumable(job.checkpoints, (start.checksums, lessons, schedule)) as checkpoint:
         network = train_network(network_in(start), prepared, schedule, checkpoint)
-    metadata = calibrate(base.int8_filler(network), job.calibration, PRECISION)
+    metadata = calibrate(base.int8_filler(network), {"examples": job.calibration}, PRECISION)
     return write_filler(base, network, metadata, out_dir)
 
 

@@ -26,8 +26,10 @@ from needleroute_runtime.marking import LabelledCall, is_held_out, labelled_call
 from needleroute_runtime.tools import ToolSpec
 
 HELD_OUT_SERVERS = 0.12
-HELD_OUT_PRECISION = 0.97
+HELD_OUT_PRECISION = 0.98
 """Above the 95% that is promised, since other people's tools and wording differ more than ours."""
+LOWEST_THRESHOLD = 0.95
+"""For the same reason, each single call must be this likely."""
 VARIATIONS_PER_ARGUMENT = 2
 COMPOSED = 14_000
 STEPS = 4000
@@ -38,7 +40,7 @@ class Material(NamedTuple):
     tools: list[ToolSpec]
     examples: list[Example]
     seen: list[LabelledCall]
-    held_out: list[LabelledCall]
+    held_out: dict[str, list[LabelledCall]]
     """Calls to tools whose servers are in no other part."""
 
 
@@ -56,8 +58,10 @@ def gather(train: Path, written: Path) -> Material:
         [tool for tool in tools if tool.server not in unseen],
         examples,
         [call for call in calls + 2 * sentences if call.tool.server not in unseen],
-        [call for call in calls + sentences if call.tool.server in unseen]
-        + labelled_calls(everyday.tools, everyday.examples),
+        {
+            "unseen servers": [call for call in calls + sentences if call.tool.server in unseen],
+            "everyday": labelled_calls(everyday.tools, everyday.examples),
+        },
     )
 
 
@@ -120,7 +124,7 @@ def main(train: Path, written: Path, out: Path, steps: int, checkpoint: Path | N
     lessons = prepare(_lessons(tools, seen, examples), base.int8_states)
     network = Committee(shape_for(lessons), nnx.Rngs(0))
     network = train_network(network, lessons, Schedule(steps, 3e-3, 0.1), checkpoint)
-    metadata = calibrate(base.int8_filler(network), held_out, HELD_OUT_PRECISION)
+    metadata = calibrate(base.int8_filler(network), held_out, HELD_OUT_PRECISION, LOWEST_THRESHOLD)
     metadata["training"] = {"requests": sum(map(len, lessons.values())), "steps": steps}
     click.echo(json.dumps(write_filler(base, network, metadata, out).metadata, indent=2))
 

@@ -16,6 +16,7 @@ from needleroute_runtime.terms import spell_out
 from needleroute_runtime.tools import ToolSpec
 
 NEAR = 3
+LOG_ODDS, FIRST_DOUBT = 1, 2
 _QUOTES = "\"'`“”‘’"
 
 

@@ -26,7 +26,7 @@ def is_refused(grid: Grid, picks: Sequence[Pick], about: str) -> bool:
 
 
 def _is_cut(grid: Grid, span: range, used: set[int]) -> bool:
-    """Say whether the text goes on beyond the span, as in "Asia/Tokyo", "*.log" or "/My Files"."""
+    """Say whether the text goes on beyond the span, as in "Asia/Tokyo", "*.log" or "New York"."""
     words, first, last = grid.words, span[0], span[-1]
     has_head = first and _touches(words, first - 1) and words[first - 1].text not in _MAY_PRECEDE
     if has_head and not {first - 2, first - 1} & used:
@@ -41,7 +41,9 @@ def _is_cut(grid: Grid, span: range, used: set[int]) -> bool:
         return not _MAY_FOLLOW.fullmatch(tail)
     following = words[last + 1].text if last + 1 < len(words) and last + 1 not in used else " "
     is_path = "/" in words[last].text or "\\" in words[last].text
-    return is_path and (following[0].isupper() or following[0] in "0123456789(-")
+    if is_path:
+        return following[0].isupper() or following[0] in "0123456789(-"
+    return words[last].text.istitle() and following.istitle() and following[:2] not in ("I", "I'")
 
 
 def _touches(words: Sequence[Word], index: int) -> bool:
