@@ -25,7 +25,6 @@ from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import fetch_checkpoint
 from needleroute_runtime.ranker_bundle import Recipe
 from needleroute_runtime.ranking import RankingModel
-from needleroute_runtime.scorer import Scorer
 from needleroute_runtime.views import views
 
 MAX_FP32_ERROR = 1e-4
@@ -55,7 +54,7 @@ class FlaxRanker:
         )
 
     def ranking_model(self) -> RankingModel:
-        return RankingModel(self.encoder, self.recipe.scorer)
+        return RankingModel(self.encoder, self.recipe.scorer, self.recipe.lessons)
 
     @cached_property
     def _int8(self) -> tuple[bytes, dict[str, float]]:
@@ -74,11 +73,14 @@ class FlaxRanker:
         )
 
     def export(
-        self, folder: Path, notes: Mapping[str, Any] = {}, scorer: Scorer | None = None
+        self, folder: Path, notes: Mapping[str, Any] = {}, model: RankingModel | None = None
     ) -> dict[str, float]:
-        """Write the bundle, with `notes` in its manifest, and return its agreement with Flax."""
+        """Write the bundle, with `notes` in its manifest, and return its agreement with Flax.
+
+        `model` brings a newly fitted scorer and lessons, in place of the recipe's.
+        """
         int8, agreement = self._int8
-        scorer = scorer or self.recipe.scorer
+        model = model or self.ranking_model()
         base = dataclasses.replace(self.recipe.base, sha256=self.base_checksum)
         metadata = {
             **notes,
@@ -92,8 +94,10 @@ class FlaxRanker:
             shutil.copyfile(self.checkpoint / tokenizer, staging / tokenizer)
             if self.recipe.adapter is not None:
                 shutil.copyfile(self.recipe.adapter, staging / ranker_bundle.ADAPTER)
-            if scorer.calibration is not None:
-                scorer.save(staging / ranker_bundle.SCORER)
+            if model.scorer.calibration is not None:
+                model.scorer.save(staging / ranker_bundle.SCORER)
+            if model.lessons is not None:
+                model.lessons.save(staging / ranker_bundle.LESSONS)
         return agreement
 
     def check(self, fp32: bytes, int8: bytes) -> dict[str, float]:

@@ -5,11 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 
 from needleroute_runtime.keywords import Field, KeywordIndex, Vocabulary
+from needleroute_runtime.lessons import Lessons, lesson_inputs
 from needleroute_runtime.terms import terms
 from needleroute_runtime.tools import ToolSpec
 from needleroute_runtime.vectors import VIEW_COUNT, VectorIndex, largest
@@ -19,6 +21,7 @@ ToolT = TypeVar("ToolT", bound=ToolSpec)
 
 BY_MEANING = 20
 BY_KEYWORDS = 10
+BY_LESSONS = 10
 # Two requests are more alike than a request and a description, for the same degree of fit.
 EXAMPLE_DISCOUNT = 0.1
 # The cosine assumed for the best keyword match among tools that are not embedded yet.
@@ -50,6 +53,8 @@ class Shortlist:
     rows: np.ndarray
     features: np.ndarray
     """[rows, FEATURES]"""
+    taught: np.ndarray | None = None
+    """Which of the rows have lessons, if there are any lessons."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Catalogue(Generic[ToolT]):
     deprecated: np.ndarray
     keywords: KeywordIndex
     vectors: VectorIndex | None = None
+    lessons: Lessons | None = None
 
     @classmethod
     def build(
@@ -96,11 +102,18 @@ class Catalogue(Generic[ToolT]):
         matching = np.flatnonzero(bm25 > 0)
         found = {*include, *matching[largest(bm25[matching], max(count, BY_KEYWORDS))].tolist()}
         by_example: dict[int, float] = {}
+        corrections = None
         if self.vectors is not None and vector is not None:
             near = self.vectors.nearest(vector, max(count, BY_MEANING))
             found.update(near[self.vectors.ready[near]].tolist())
             by_example = _closest_examples(self.vectors, vector)
             found.update(by_example)
+            if self.lessons is not None:
+                taught, columns = self._taught
+                learned = self.lessons.corrections(lesson_inputs(vector, request_terms))[columns]
+                found.update(taught[largest(learned, BY_LESSONS)].tolist())
+                corrections = np.zeros(len(self.tools), np.float32)
+                corrections[taught] = learned
         rows = np.array(sorted(found), np.intp)
         features = np.zeros((len(rows), len(FEATURES)), np.float32)
         if not found:
@@ -117,13 +130,22 @@ class Catalogue(Generic[ToolT]):
             if not self.vectors.complete:
                 waiting = ~self.vectors.ready[rows]
                 cosines[waiting] = ASSUMED_COSINE * keywords[waiting, None]
+            if corrections is not None:
+                cosines += corrections[rows, None]
             if by_example:
                 floors = [[by_example.get(row, -1.0)] for row in rows.tolist()]
                 np.maximum(cosines, floors, out=cosines)
         meaning = np.sort(cosines[:, 1])
         background = meaning[-BACKGROUND_PLACE] if len(meaning) >= BACKGROUND_PLACE else 0
         context[:, 1:] = background, math.log(len(self.tools)), math.log1p(len(request_terms))
-        return Shortlist(rows, features)
+        return Shortlist(rows, features, None if corrections is None else corrections[rows] != 0)
+
+    @cached_property
+    def _taught(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the tools that have lessons, and their columns in the lessons."""
+        assert self.lessons is not None
+        columns = self.lessons.columns(self.tools)
+        return np.flatnonzero(columns >= 0), columns[columns >= 0]
 
 
 def _closest_examples(vectors: VectorIndex, vector: np.ndarray) -> dict[int, float]:

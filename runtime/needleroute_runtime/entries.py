@@ -13,6 +13,7 @@ import numpy as np
 from needleroute_runtime.catalogue import Catalogue, ToolT
 from needleroute_runtime.encoder import MAX_CHARS, Encoder
 from needleroute_runtime.keywords import Vocabulary
+from needleroute_runtime.lessons import Lessons
 from needleroute_runtime.terms import clean
 from needleroute_runtime.vectors import VectorIndex, pack
 from needleroute_runtime.views import Views, views
@@ -80,17 +81,23 @@ def keyword_catalogue(entries: Sequence[Entry[ToolT]], vocabulary: Vocabulary) -
 
 
 def with_vectors(
-    catalogue: Catalogue[ToolT], entries: Sequence[Entry[ToolT]], encoder: Encoder
+    catalogue: Catalogue[ToolT],
+    entries: Sequence[Entry[ToolT]],
+    encoder: Encoder,
+    lessons: Lessons | None,
 ) -> Catalogue[ToolT]:
     vectors = VectorIndex([entry.vectors for entry in entries], encoder.width)
-    return dataclasses.replace(catalogue, vectors=vectors)
+    return dataclasses.replace(catalogue, vectors=vectors, lessons=lessons)
 
 
 class CatalogueMaker(Generic[ToolT]):
     """Makes catalogues from any part of a fixed set of tools, for scoring and training."""
 
-    def __init__(self, tools: Sequence[ToolT], encoder: Encoder | None) -> None:
+    def __init__(
+        self, tools: Sequence[ToolT], encoder: Encoder | None, lessons: Lessons | None = None
+    ) -> None:
         self._encoder = encoder
+        self._lessons = lessons
         self._vocabulary = Vocabulary()
         self._entries = {tool.id: analyse(tool, self._vocabulary) for tool in tools}
         if encoder is not None:
@@ -99,7 +106,9 @@ class CatalogueMaker(Generic[ToolT]):
     def make(self, ids: Sequence[str] | None = None) -> Catalogue[ToolT]:
         entries = [self._entries[each] for each in (self._entries if ids is None else ids)]
         catalogue = keyword_catalogue(entries, self._vocabulary)
-        return with_vectors(catalogue, entries, self._encoder) if self._encoder else catalogue
+        if self._encoder is None:
+            return catalogue
+        return with_vectors(catalogue, entries, self._encoder, self._lessons)
 
 
 def _texts(tool: ToolT, tool_views: Views) -> list[str]:

@@ -32,7 +32,7 @@ def judge(model: RankingModel, dataset: Dataset) -> Callable[[Example], Outcome]
 
     A request ranks the whole catalogue, or only its `candidates` if it has some and none fits.
     """
-    maker = CatalogueMaker(dataset.tools, model.encoder)
+    maker = CatalogueMaker(dataset.tools, model.encoder, model.lessons)
     whole = maker.make()
 
     def score(example: Example) -> Outcome:

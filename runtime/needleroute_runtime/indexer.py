@@ -108,7 +108,7 @@ class Indexer(Generic[ToolT]):
                 for server, group in self._entries.items()
                 if any(entry.vectors is None for entry in group)
             )
-            catalogue = indexing.with_vectors(keywords, entries, encoder)
+            catalogue = indexing.with_vectors(keywords, entries, encoder, model.lessons)
             self._publish(Snapshot(servers, model, catalogue, unfinished))
             return start + max(MIN_PUBLISH_SECONDS, 10 * (time.monotonic() - start))
 

@@ -9,6 +9,7 @@ from needleroute_runtime.bundle import Bundle, BundleError, checksum, open_bundl
 from needleroute_runtime.encoder import Encoder, TextTokenizer, onnx_network, read_pooling
 from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import Source, fetch
+from needleroute_runtime.lessons import Lessons
 from needleroute_runtime.ranking import RankingModel
 from needleroute_runtime.scorer import UNFITTED, Scorer
 
@@ -18,6 +19,7 @@ GRAPH = "encoder.int8.onnx"
 TOKENIZER = "tokenizer.json"
 ADAPTER = "adapter.safetensors"
 SCORER = "scorer.json"
+LESSONS = "lessons.npz"
 _OPTIMUM_GRAPHS = ("model.onnx", "model_quantized.onnx", "model_optimized.onnx")
 
 
@@ -28,13 +30,14 @@ class Recipe:
     base: Source
     adapter: Path | None = None
     scorer: Scorer = UNFITTED
+    lessons: Lessons | None = None
 
     @classmethod
     def of(cls, folder: Path) -> Self:
         bundle = open_bundle(folder, KIND)
         adapter = bundle.file(ADAPTER) if ADAPTER in bundle.checksums else None
         try:
-            return cls(Source(**bundle.metadata["base"]), adapter, _scorer(bundle))
+            return cls(Source(**bundle.metadata["base"]), adapter, *_learned(bundle))
         except (KeyError, TypeError) as error:
             raise BundleError(f"the manifest in {folder} does not name its base model") from error
 
@@ -47,7 +50,7 @@ def load_bundle(folder: Path) -> RankingModel:
         bundle.metadata.get("pooling", "mean"),
         bundle.checksums[GRAPH],
     )
-    return RankingModel(encoder, _scorer(bundle))
+    return RankingModel(encoder, *_learned(bundle))
 
 
 def load_optimum(source: Source) -> RankingModel:
@@ -62,5 +65,8 @@ def load_optimum(source: Source) -> RankingModel:
     )
 
 
-def _scorer(bundle: Bundle) -> Scorer:
-    return Scorer.load(bundle.file(SCORER)) if SCORER in bundle.checksums else UNFITTED
+def _learned(bundle: Bundle) -> tuple[Scorer, Lessons | None]:
+    return (
+        Scorer.load(bundle.file(SCORER)) if SCORER in bundle.checksums else UNFITTED,
+        Lessons.load(bundle.file(LESSONS)) if LESSONS in bundle.checksums else None,
+    )

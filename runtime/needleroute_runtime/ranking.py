@@ -8,6 +8,7 @@ import numpy as np
 
 from needleroute_runtime.catalogue import Catalogue, ToolT
 from needleroute_runtime.encoder import Encoder
+from needleroute_runtime.lessons import Lessons
 from needleroute_runtime.scorer import UNFITTED, Scorer, shares
 from needleroute_runtime.terms import clean
 
@@ -26,6 +27,7 @@ TAIL_CHARS = 250
 class RankingModel:
     encoder: Encoder | None = None
     scorer: Scorer = UNFITTED
+    lessons: Lessons | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ def rank(
         # History may reorder near-ties, but it is no evidence, so it never adds confidence.
         plain = shares(relevance)
         share = float(plain[order[0]])
-        confidence = share if named else scorer.calibration.confidence(features[0], share)
+        is_taught = shortlist.taught is not None and bool(shortlist.taught[order[0]])
+        learned = scorer.calibration.confidence(features[0], share, is_taught=is_taught)
+        confidence = share if named else learned
         # However good the match, it cannot tell which of two near-equal tools was meant.
         confidence = min(confidence, share / float(plain[plain >= NEAR_TIE * share].sum()))
     return Ranking([tools[position] for position in order.tolist()], scores, features, confidence)

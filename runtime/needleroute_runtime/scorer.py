@@ -38,9 +38,12 @@ class Calibration:
     """The default confidence for a local decision."""
     curve: list[tuple[float, float, float]]
     """(threshold, precision, coverage) on requests that the encoder was not trained on."""
+    taught_weights: Mapping[str, np.ndarray] | None = None
+    """For the tools that `finetune` taught, whose cosines mean something else."""
 
-    def confidence(self, features: np.ndarray, share: float) -> float:
-        return (1 + math.tanh(log_odds(self.weights, confidence_inputs(features, share)) / 2)) / 2
+    def confidence(self, features: np.ndarray, share: float, *, is_taught: bool) -> float:
+        weights = self.taught_weights if is_taught and self.taught_weights else self.weights
+        return (1 + math.tanh(log_odds(weights, confidence_inputs(features, share)) / 2)) / 2
 
     def threshold_or(self, configured: float | None) -> float:
         return self.threshold if configured is None else configured
@@ -71,9 +74,12 @@ class Scorer:
         if tuple(stored["features"]) != FEATURES:
             raise BundleError(f"{path} was fitted on other features than this release computes")
         calibration = stored["calibration"]
-        weights = {key: np.array(each, np.float32) for key, each in calibration["weights"].items()}
-        blend = np.array(stored["blend"], np.float32)
-        return cls(blend, Calibration(**calibration | {"weights": weights}))
+        for name in ("weights", "taught_weights"):
+            if weights := calibration.get(name):
+                calibration[name] = {
+                    key: np.array(each, np.float32) for key, each in weights.items()
+                }
+        return cls(np.array(stored["blend"], np.float32), Calibration(**calibration))
 
     def save(self, path: Path) -> None:
         stored = json.dumps({"features": FEATURES, **asdict(self)}, default=np.ndarray.tolist)

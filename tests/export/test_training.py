@@ -11,7 +11,6 @@ from needleroute_export.training.fusion import fit_scorer
 from needleroute_export.training.loop import CHECKPOINT_EVERY, Schedule, train
 from needleroute_runtime.datasets import Example
 from needleroute_runtime.evaluation import judge, trust
-from needleroute_runtime.scorer import UNFITTED
 from tests.support.ranker import sample, shipped
 
 
@@ -53,7 +52,7 @@ def test_a_batch_never_counts_a_right_tool_as_a_rival():
 
 def test_a_fitted_scorer_is_calibrated_on_the_set_it_came_from():
     episodes = EpisodeMaker(sample(), shipped().encoder).sample(1500, np.random.default_rng(0))
-    scorer = fit_scorer(UNFITTED, episodes, len(episodes))
+    scorer = fit_scorer(episodes)
     model = replace(shipped(), scorer=scorer)
     outcomes = list(map(judge(model, sample()), sample().examples))
     figures = trust(outcomes, scorer.calibration.threshold)

@@ -9,6 +9,7 @@ import numpy as np
 from needleroute_runtime.datasets import Dataset
 from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.entries import CatalogueMaker
+from needleroute_runtime.lessons import Lessons
 from needleroute_runtime.ranking import embed_request
 
 SIZES = 16
@@ -21,6 +22,7 @@ class Episode:
     features: np.ndarray
     right: np.ndarray
     """For each shortlisted tool. All false if none fits or the shortlist missed it."""
+    taught: np.ndarray | None
 
 
 def misfits_per_fit(tools: int) -> float:
@@ -29,8 +31,8 @@ def misfits_per_fit(tools: int) -> float:
 
 
 class EpisodeMaker:
-    def __init__(self, dataset: Dataset, encoder: Encoder) -> None:
-        self._maker = CatalogueMaker(dataset.tools, encoder)
+    def __init__(self, dataset: Dataset, encoder: Encoder, lessons: Lessons | None = None) -> None:
+        self._maker = CatalogueMaker(dataset.tools, encoder, lessons)
         self._examples = dataset.examples
         self._vectors = [embed_request(encoder, example.request) for example in dataset.examples]
         self._tool_count = len(dataset.tools)
@@ -98,6 +100,6 @@ class EpisodeMaker:
             example = self._examples[number]
             shortlist = catalogue.shortlist(example.request, self._vectors[number], 1)
             right = [catalogue.tools[row].id in example.gold for row in shortlist.rows]
-            return Episode(shortlist.features, np.array(right))
+            return Episode(shortlist.features, np.array(right), shortlist.taught)
 
         return list(map(episode, numbers))

@@ -14,7 +14,14 @@ from needleroute_export.bert import MASKED
 from needleroute_export.training.episodes import Episode
 from needleroute_export.training.loop import Schedule, train
 from needleroute_runtime.evaluation import TARGET_PRECISION, lowest_threshold
-from needleroute_runtime.scorer import Calibration, Scorer, confidence_inputs, log_odds, shares
+from needleroute_runtime.scorer import (
+    UNFITTED,
+    Calibration,
+    Scorer,
+    confidence_inputs,
+    log_odds,
+    shares,
+)
 
 Weights = Mapping[str, Any]
 HIDDEN = 8
@@ -28,13 +35,16 @@ HELD_OUT_PRECISION = (1 + TARGET_PRECISION) / 2
 MIN_THRESHOLD = 0.5
 
 
-def fit_scorer(start: Scorer, episodes: Sequence[Episode], requests: int) -> Scorer:
-    """Move from `start`, the further the more distinct `requests` the episodes hold."""
-    caution = PRIOR_REQUESTS / requests
-    scorer = replace(start, blend=_fit_blend(start.blend, episodes, caution))
+def fit_scorer(episodes: Sequence[Episode]) -> Scorer:
+    scorer = Scorer(_fit_blend(UNFITTED.blend, episodes))
+    return replace(scorer, calibration=fit_calibration(scorer, episodes, len(episodes)))
+
+
+def fit_calibration(scorer: Scorer, episodes: Sequence[Episode], requests: int) -> Calibration:
+    """Move from the scorer's own, the further the more distinct `requests` the episodes hold."""
     inputs, right = _first_choices(scorer, episodes)
-    previous = start.calibration.weights if start.calibration else None
-    weights = _fit_confidence(previous, inputs, right, caution)
+    previous = scorer.calibration.weights if scorer.calibration else None
+    weights = _fit_confidence(previous, inputs, right, PRIOR_REQUESTS / requests)
 
     confidence = np.asarray(jax.nn.sigmoid(log_odds(weights, inputs)))
     threshold = np.clip(lowest_threshold(confidence, right, HELD_OUT_PRECISION), MIN_THRESHOLD, 1)
@@ -43,12 +53,10 @@ def fit_scorer(start: Scorer, episodes: Sequence[Episode], requests: int) -> Sco
         for step in (n / 100 for n in range(100))
         if (decided := confidence >= step).any()
     ]
-    return replace(
-        scorer, calibration=Calibration(weights, math.ceil(100 * threshold) / 100, curve)
-    )
+    return Calibration(weights, math.ceil(100 * threshold) / 100, curve)
 
 
-def _fit_blend(start: np.ndarray, episodes: Sequence[Episode], caution: float) -> np.ndarray:
+def _fit_blend(start: np.ndarray, episodes: Sequence[Episode]) -> np.ndarray:
     """Maximise the share that right tools get of the shortlist's softmax."""
     episodes = [episode for episode in episodes if episode.right.any()]
     width = max(len(episode.right) for episode in episodes)
@@ -58,12 +66,11 @@ def _fit_blend(start: np.ndarray, episodes: Sequence[Episode], caution: float) -
         span = row, slice(len(episode.right))
         features[span] = episode.features[:, : len(start)]
         present[span], right[span] = True, episode.right
-    spread = features[present].std(axis=0) + 0.01
 
     def loss(blend: Any, batch: tuple[jax.Array, ...]) -> jax.Array:
         features, *masks = batch
         total, wanted = (jax.nn.logsumexp(jnp.where(m, features @ blend, MASKED), 1) for m in masks)
-        return jnp.mean(total - wanted) + caution * jnp.sum(((blend - start) * spread) ** 2)
+        return jnp.mean(total - wanted)
 
     def make_batch(random: np.random.Generator) -> tuple[np.ndarray, ...]:
         return _sample(random, features, present, right)

@@ -20,7 +20,7 @@ from needleroute_runtime.datasets import Dataset, Example, load_dataset, read_ex
 from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.hub import MINILM
 from needleroute_runtime.ranker_bundle import ADAPTER, SHIPPED, Recipe
-from needleroute_runtime.scorer import UNFITTED
+from needleroute_runtime.ranking import RankingModel
 from needleroute_runtime.terms import terms
 from needleroute_runtime.views import views
 
@@ -131,7 +131,7 @@ def main(data: Path, requests: Path, work: Path, out: Path) -> None:
         train_encoder(sources, work)
     ranker = FlaxRanker(Recipe(MINILM, work / ADAPTER))
     episodes = held_out_episodes(sources, ranker.int8_encoder())
-    click.echo(ranker.export(out, scorer=fit_scorer(UNFITTED, episodes, len(episodes))))
+    click.echo(ranker.export(out, model=RankingModel(scorer=fit_scorer(episodes))))
 
 
 if __name__ == "__main__":

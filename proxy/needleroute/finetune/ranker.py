@@ -1,6 +1,5 @@
 """Tunes the ranker on a user's examples, and switches to the result only if it is better."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,34 +24,34 @@ MAX_HELD_OUT = 2000
 def finetune_ranker(
     location: RankerLocation, dataset: Dataset, folder: Path, *, steps: int | None, seed: int
 ) -> dict[str, Any]:
-    training, calibration, scoring = (
-        replace(dataset, examples=part) for part in split(dataset.examples, seed)
-    )
+    training, calibration, scoring = split(dataset.examples, seed)
     with needs_export_extra("finetune"):
         from needleroute_export.ranker import FlaxRanker
-        from needleroute_export.training.tuning import tune_adapter, tune_scorer
+        from needleroute_export.training.tuning import Teacher, recalibrate
 
-    current = FlaxRanker(location.recipe())
-    before = _score(RankingModel(current.int8_encoder(), current.recipe.scorer), scoring)
-    with tempfile.TemporaryDirectory() as scratch:
-        adapter = Path(scratch) / "adapter.safetensors"
-        tune_adapter(current, training, adapter, models_folder() / "checkpoints", steps, seed)
-        tuned = FlaxRanker(replace(current.recipe, adapter=adapter))
-        encoder = tuned.int8_encoder()
-        scorer = tune_scorer(current.recipe.scorer, encoder, calibration, seed)
-        after = _score(RankingModel(encoder, scorer), scoring)
-        report = {
-            "examples": {
-                "training": len(training.examples),
-                "calibration": len(calibration.examples),
-                "scoring": len(scoring.examples),
-            },
-            "before": before,
-            "after": after,
-        }
-        is_better = (after["top1"], after["mrr"]) > (before["top1"], before["mrr"])
-        if is_better:
-            tuned.export(folder, {"finetune": report}, scorer)
+    flax = FlaxRanker(location.recipe())
+    encoder, recipe = flax.int8_encoder(), flax.recipe
+    answered = training + [example for example in calibration + scoring if example.gold]
+    checkpoints = models_folder() / "checkpoints"
+    teacher = Teacher(replace(dataset, examples=answered), encoder, checkpoints, steps, seed)
+    lessons = teacher.lessons(len(training)).over(recipe.lessons)
+    before, after = (
+        accuracy(list(map(judge(RankingModel(encoder, recipe.scorer, each), dataset), scoring)))
+        for each in (recipe.lessons, lessons)
+    )
+    parts = {"training": training, "calibration": calibration, "scoring": scoring}
+    report = {
+        "examples": {name: len(part) for name, part in parts.items()},
+        "before": before,
+        "after": after,
+    }
+    is_better = (after["top1"], after["mrr"]) > (before["top1"], before["mrr"])
+    if is_better:
+        held_out = replace(dataset, examples=calibration)
+        scorer = recalibrate(recipe.scorer, encoder, lessons, held_out, seed)
+        # The held-out examples have done their job, and are too few to waste.
+        lessons = teacher.lessons(len(answered)).over(recipe.lessons)
+        flax.export(folder, {"finetune": report}, RankingModel(encoder, scorer, lessons))
     return report | {"switched": is_better, "model": str(folder) if is_better else None}
 
 
@@ -78,7 +77,3 @@ def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], ...]:
         )
     held = 2 * min(MAX_HELD_OUT, max(MIN_HELD_OUT, int(HELD_OUT_SHARE * len(ordered))))
     return ordered[held:], ordered[:held:2] + no_fit[:MAX_HELD_OUT], ordered[1:held:2]
-
-
-def _score(model: RankingModel, dataset: Dataset) -> dict[str, Any]:
-    return accuracy(list(map(judge(model, dataset), dataset.examples)))

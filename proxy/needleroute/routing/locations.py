@@ -10,7 +10,7 @@ from needleroute.config.routing import DEFAULT_EMBEDDING_MODEL
 from needleroute.home import home
 from needleroute_runtime.bundle import MANIFEST, checksum, open_bundle
 from needleroute_runtime.hub import Source
-from needleroute_runtime.ranker_bundle import ADAPTER, KIND, SCORER, SHIPPED, Recipe
+from needleroute_runtime.ranker_bundle import ADAPTER, KIND, LESSONS, SCORER, SHIPPED, Recipe
 
 _VERSION = "[0-9]" * 4
 
@@ -91,6 +91,8 @@ class RankerLocation(ModelLocation):
         exported = open_bundle(self.exported, KIND).checksums
         if (bundle := self.bundle) is not None:
             wanted = open_bundle(bundle, KIND).checksums
-            return all(exported.get(name) == wanted.get(name) for name in (ADAPTER, SCORER))
+            return all(
+                exported.get(name) == wanted.get(name) for name in (ADAPTER, SCORER, LESSONS)
+            )
         weights = Path(self.source.name) / "model.safetensors"
         return not weights.is_file() or checksum(weights) == Recipe.of(self.exported).base.sha256

@@ -1,6 +1,5 @@
 import json
 
-import pytest
 from click.testing import CliRunner
 
 from needleroute import Config, Router
@@ -8,7 +7,6 @@ from needleroute.cascade.scripted.replies import Reply
 from needleroute.cli import main
 from needleroute.finetune.ranker import split
 from needleroute.finetune.sources import gather
-from needleroute_export.training import batches
 from needleroute_runtime.datasets import SAMPLE, Example
 from tests.support.cascade import provider  # noqa: F401
 from tests.support.ranker import sample, sample_dicts
@@ -34,20 +32,21 @@ def write_examples(path, pairs):
     return path
 
 
-def first_tool(request):
+def search(request):
     with Router(sample_dicts()) as router:
-        return router.search(request).hits[0].tool.name
+        return router.search(request, 1)
 
 
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(batches, "ROWS", 2)
+def first_tool(request):
+    return search(request).hits[0].tool.name
 
 
 def test_a_better_model_is_switched_to_and_can_be_rolled_back(tmp_path):
     pairs = [(phrase.format(word), tool) for word, tool in SLANG.items() for phrase in PHRASES]
     examples = write_examples(tmp_path / "examples.csv", pairs)
-    report = tuned(examples, steps=40)
+    untaught = search("take a screenshot")
+    report = tuned(examples, steps=100)
+    assert search("take a screenshot").confidence == pytest.approx(untaught.confidence, abs=0.01)
     assert report["switched"]
     assert report["before"]["top1"] < 0.3 < 0.8 < report["after"]["top1"]
     assert first_tool("time for the walrus") == "git_commit"
