@@ -40,7 +40,8 @@ class BertLayer(nnx.Module):
     def __call__(self, states: jax.Array, visible: jax.Array | None = None) -> jax.Array:
         states = self.attention_norm(states + self.attention_out(self._attend(states, visible)))
         hidden = nnx.gelu(self.expand(states), approximate=False)
-        return self.output_norm(states + self.contract(hidden))
+        output: jax.Array = self.output_norm(states + self.contract(hidden))
+        return output
 
     def _attend(self, states: jax.Array, visible: jax.Array | None) -> jax.Array:
         width = states.shape[1]
@@ -74,7 +75,7 @@ class Bert(nnx.Module):
         """
         if positions is None:
             positions = jax.lax.iota(jnp.int32, ids.shape[0])  # jax2onnx cannot trace arange here.
-        states = self.embedding_norm(self.words(ids) + self.positions(positions))
+        states: jax.Array = self.embedding_norm(self.words(ids) + self.positions(positions))
         for layer in self.layers:
             states = layer(states, visible)
         return states

@@ -17,7 +17,7 @@ def to_onnx(
 ) -> onnx.ModelProto:
     scope = jax.export.SymbolicScope()
     shapes = [
-        jax.ShapeDtypeStruct(
+        jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
             jax.export.symbolic_shape(",".join(map(str, shape)), scope=scope), dtype
         )
         for shape, dtype in inputs.values()

@@ -15,7 +15,7 @@ from needleroute_runtime.terms import clean
 # At the default boost of 0.15, a recent tool passes only one that is under 1.6 times as likely.
 LOGITS_PER_BOOST = 3.0
 NAMED_LEAD = 8.0
-NEAR_TIE = 0.5
+NEAR_TIE = 0.75
 # A deprecated tool reads just like its successor, and would split the likelihood with it.
 DEPRECATED_HANDICAP = 4.0
 MAX_KEYWORD_CHARS = 20_000

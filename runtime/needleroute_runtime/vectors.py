@@ -17,9 +17,8 @@ _GRAPH_CHUNK = 2000
 def pack(vectors: Sequence[np.ndarray]) -> bytes:
     """Store directions as int8. Lengths are restored when they are read."""
     matrix = np.array(vectors)
-    return (
-        np.rint(matrix * (127 / np.abs(matrix).max(axis=1, keepdims=True))).astype("i1").tobytes()
-    )
+    scaled: np.ndarray = matrix * (127 / np.abs(matrix).max(axis=1, keepdims=True))
+    return scaled.round().astype(np.int8).tobytes()
 
 
 def largest(scores: np.ndarray, count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from needleroute_runtime.datasets import Dataset
+from needleroute_runtime.datasets import Dataset, Example
 from needleroute_runtime.encoder import MAX_TOKENS, Encoder
 from needleroute_runtime.views import views
 
@@ -52,7 +52,7 @@ class Pool:
     def batch(self, random: np.random.Generator) -> Batch:
         packer = _Packer()
         members: list[int] = []
-        asked = []
+        asked: list[tuple[Example, int]] = []
         for index in self._draw(random):
             view = views(self.tools[index])
             text = view.whole if random.random() < WHOLE_VIEW_SHARE else view.summary

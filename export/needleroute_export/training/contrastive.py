@@ -50,5 +50,5 @@ def _embed(model: Bert, pooling: Pooling, batch: Batch) -> jax.Array:
     states = jax.lax.map(lambda row: model(*row), (batch.ids, same_text, batch.positions))
     pooled = batch.slots if pooling == "mean" else jnp.where(batch.positions == 0, batch.slots, -1)
     membership = jax.nn.one_hot(pooled.ravel(), MAX_TOOLS + MAX_REQUESTS)
-    sums = membership.T @ states.reshape(pooled.size, -1)
-    return sums * jax.lax.rsqrt(jnp.sum(sums**2, axis=1, keepdims=True) + 1e-6)
+    sums: jax.Array = membership.T @ states.reshape(pooled.size, -1)
+    return sums / jnp.sqrt(jnp.sum(sums**2, axis=1, keepdims=True) + 1e-6)

@@ -94,7 +94,7 @@ def _save(path: Path, state: Any, done: int) -> None:
 
 
 def _restore(path: Path, like: Any) -> tuple[Any, int]:
-    structure = jax.tree.structure(like)
+    shapes, structure = jax.tree.flatten(like)
     with np.load(path) as saved:
-        leaves = [saved[f"arr_{n}"] for n in range(structure.num_leaves)]
+        leaves = [saved[f"arr_{n}"] for n in range(len(shapes))]
         return jax.tree.unflatten(structure, leaves), int(saved["done"])

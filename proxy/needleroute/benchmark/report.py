@@ -28,7 +28,8 @@ def run_benchmark(
         raise NeedleRouteError("there is nothing to score: no set has both tools and requests")
     model, backend = load_backend(config.toolgate.embedding_model, reference=reference)
     calibration = model.scorer.calibration
-    threshold = calibration and calibration.threshold_or(config.needle.confidence_threshold)
+    configured = config.needle.confidence_threshold
+    threshold = calibration.threshold_or(configured) if calibration else None
     methods: dict[str, Callable[[Dataset], Judge]] = {
         "needleroute": lambda dataset: judge(model, dataset),
         "bm25": lambda dataset: _judge(baselines.bm25(dataset.tools)),
