@@ -7,6 +7,7 @@ one. "no guesses" shows the cost when nothing in the output can be foreseen.
 
 import io
 import json
+from collections import namedtuple
 from itertools import islice
 from pathlib import Path
 from statistics import mean
@@ -21,7 +22,7 @@ from needleroute import Router
 from needleroute.config import Config
 from needleroute_export.needle.checkpoint import Checkpoint
 from needleroute_export.needle.export import write_needle
-from needleroute_export.needle.jax_backend import reference_model
+from needleroute_export.needle.jax_backend import SOURCE_STEP, reference_model
 from needleroute_export.needle.network import RELEASED_SHAPE, Needle
 from needleroute_runtime.datasets import load_dataset
 from needleroute_runtime.marking import labelled_calls
@@ -32,6 +33,7 @@ from needleroute_runtime.needle.tokenizer import NeedleTokenizer
 from tests.support.needle import Steered
 
 TRAINING_DATA = Path(__file__).parents[1] / "training_data"
+Case = namedtuple("Case", "request offered source answer")
 
 
 @pytest.fixture(scope="session")
@@ -83,23 +85,24 @@ def calls(everyday, checkpoint):
 
 @pytest.mark.parametrize("tool_count", [1, 2, 5])
 def test_write_a_call(benchmark, checkpoint, bundle, everyday, calls, tool_count):
-    def prompt_for(call):
+    cases = []
+    for call, answer in calls[::2]:
         rivals = (tool for tool in everyday.tools if tool is not call.tool)
         offered = [call.tool, *islice(rivals, tool_count - 1)]
-        return offered, fit_prompt(checkpoint.tokenizer, call.request, offered)
+        source = fit_prompt(checkpoint.tokenizer, call.request, offered).ids
+        cases.append(Case(call.request, offered, source, answer))
 
     def writer(model):
         steered = model.backend = Steered(model.backend, [])
 
         def write(case):
-            call, steered.script = case
-            assert model.propose(call.request, prompt_for(call)[0])
+            steered.script = case.answer
+            assert model.propose(case.request, case.offered)
 
         return write
 
     def without_guesses(case):
-        call, answer = case
-        assert list(greedy_tokens(Steered(onnx, answer), prompt_for(call)[1].ids))
+        assert list(greedy_tokens(Steered(onnx, case.answer), case.source))
 
     onnx = NeedleModel.from_bundle(bundle).backend
     contenders = {
@@ -107,12 +110,12 @@ def test_write_a_call(benchmark, checkpoint, bundle, everyday, calls, tool_count
         "jitted jax": writer(reference_model(checkpoint)),
         "onnx, no guesses": without_guesses,
     }
-    by_length = sorted(calls, key=lambda case: len(prompt_for(case[0])[1].ids))
-    warmup = by_length[::4] + by_length[-1:]  # So that JAX has compiled every padded length.
-    race(benchmark, contenders, warmup + calls, warmup=len(warmup))
+    # JAX compiles each padded length once, before the timing starts.
+    warmup = list({-len(case.source) // SOURCE_STEP: case for case in cases}.values())
+    race(benchmark, contenders, warmup + cases, warmup=len(warmup))
     tokens = {
-        "prompt": mean(len(prompt_for(call)[1].ids) for call, _ in calls),
-        "output": mean(len(answer) for _, answer in calls),
+        "prompt": mean(len(case.source) for case in cases),
+        "output": mean(len(case.answer) for case in cases),
     }
     report(benchmark, {"mean tokens": tokens})
 

@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.proxies import eventually, installed, npm_program, proxies, text_of  # noqa: F401
 
-
 TOKYO = {"timezone": "Asia/Tokyo"}, "+09:00"
 
 

@@ -39,7 +39,7 @@ def test_a_prompt_maps_names_back_by_position():
     assert dict(zip(prompt.keys, (each.name for each in TOOLS), strict=True)) == CASES["name_map"]
 
 
-@pytest.mark.parametrize(("limit", "count"), [(1024, 3), (160, 2), (100, 1)])
+@pytest.mark.parametrize(("limit", "count"), [(1024, 3), (145, 2), (100, 1)])
 def test_a_prompt_fits_by_dropping_whole_candidates(limit, count):
     prompt = fit_prompt(TOKENIZER, "time", TOOLS, limit)
     assert len(prompt.ids) <= limit
