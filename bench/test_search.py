@@ -38,7 +38,7 @@ def fastembed_search(fastembed, count):
 
     def search(request):
         [vector] = fastembed.query_embed(request)
-        scores = vectors @ vector.astype(np.float32)
+        scores = np.vecdot(vectors, vector.astype(np.float32))  # BLAS threads would slow it.
         return np.argpartition(-scores, min(10, count - 1))[:10]
 
     return search

@@ -6,8 +6,10 @@ from typing import Any
 
 from needleroute_runtime.errors import ModelUnavailableError
 
+THREADS = min(2, os.cpu_count() or 1)
 
-def open_session(graph: Path | bytes, *, threads: int = 1) -> Any:
+
+def open_session(graph: Path | bytes, *, threads: int = THREADS) -> Any:
     """Return an `onnxruntime.InferenceSession`, or raise `ModelUnavailableError`."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -18,6 +20,8 @@ def open_session(graph: Path | bytes, *, threads: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    # Inputs vary in length, so pooled buffers save no time, and they are never given back.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     # An idle proxy must use no CPU.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
