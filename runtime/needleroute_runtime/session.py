@@ -9,7 +9,7 @@ from needleroute_runtime.errors import ModelUnavailableError
 THREADS = min(2, os.cpu_count() or 1)
 
 
-def open_session(graph: Path | bytes, *, threads: int = THREADS) -> Any:
+def open_session(graph: Path | bytes) -> Any:
     """Return an `onnxruntime.InferenceSession`, or raise `ModelUnavailableError`."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -18,7 +18,7 @@ def open_session(graph: Path | bytes, *, threads: int = THREADS) -> Any:
         raise ModelUnavailableError(f"onnxruntime cannot be imported: {error}") from error
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = THREADS
     options.log_severity_level = 3
     # Inputs vary in length, so pooled buffers save no time, and they are never given back.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False

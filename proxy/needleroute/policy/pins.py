@@ -60,7 +60,8 @@ class PinStore:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(connect(self.path, _VERSION, _SCHEMA)) as database:
+            # Pins must stay readable on a full or read-only disk, or changes would go unnoticed.
+            with closing(connect(self.path, _VERSION, _SCHEMA, write_ahead=False)) as database:
                 yield database
         except sqlite3.Error as error:
             raise StoreError(f"{self.path} cannot be used: {error}") from error

@@ -15,9 +15,12 @@ class StoreError(NeedleRouteError):
     """A database cannot be opened, or was written by a newer release."""
 
 
-def connect(path: Path, schema_version: int, create_sql: str) -> sqlite3.Connection:
+def connect(
+    path: Path, schema_version: int, create_sql: str, *, write_ahead: bool = True
+) -> sqlite3.Connection:
     """Open a private database in autocommit mode, running `create_sql` if it is new.
 
+    With `write_ahead`, writes are faster, but even reading needs room on a writable disk.
     Any thread may use the connection, one at a time. Raises `StoreError`.
     """
     try:
@@ -29,7 +32,7 @@ def connect(path: Path, schema_version: int, create_sql: str) -> sqlite3.Connect
             path, timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False
         )
         try:
-            _prepare(database, path, schema_version, create_sql)
+            _prepare(database, path, schema_version, create_sql, write_ahead)
         except BaseException:
             database.close()
             raise
@@ -46,12 +49,15 @@ def transaction(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
         yield database
 
 
-def _prepare(database: sqlite3.Connection, path: Path, version: int, create_sql: str) -> None:
+def _prepare(
+    database: sqlite3.Connection, path: Path, version: int, create_sql: str, write_ahead: bool
+) -> None:
     found = _version(database)
     if found > version:
         raise StoreError(f"{path} was written by a newer NeedleRoute; upgrade to use it")
     if not found:
-        _use_write_ahead_log(database)
+        if write_ahead:
+            _use_write_ahead_log(database)
         with transaction(database):
             if not _version(database):  # Another process may have got here first.
                 for statement in _statements(create_sql):

@@ -148,7 +148,6 @@ def test_ctrl_c_exits_cleanly_and_leaves_no_child(home):
         [*NEEDLEROUTE, "index"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it.
     ) as process:
         while not (started.exists() and started.read_text()):
             assert process.poll() is None
