@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import subprocess
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -113,14 +111,3 @@ def test_loading_a_config(benchmark, tmp_path, count):
         for suffix in ("json", "yaml")
     }
     race(benchmark, contenders, range(12), warmup=2, block=1)
-
-
-def test_commands(benchmark):
-    def runner(*arguments):
-        return lambda _: subprocess.run(
-            [sys.executable, *arguments], capture_output=True, check=True
-        )
-
-    commands = ("--help", "--version", "metrics", "status", "tools", "index")
-    contenders = {command: runner("-m", "needleroute", command) for command in commands}
-    race(benchmark, {"python alone": runner("-c", ""), **contenders}, range(6), warmup=1, block=1)

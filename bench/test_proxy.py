@@ -21,6 +21,7 @@ from tests.support.wire_client import ERAS
 
 PEERS = [sys.executable, str(Path(__file__).with_name("proxy_peers.py"))]
 COMPRESSOR = str(Path(sys.executable).with_name("mcp-compressor"))
+SERVERS = 20
 ECHO = {"name": "echo", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
 UPSTREAM = puppet("up", eras=ERAS, tools=[ECHO], only_given_tools=True)
 WRAPPERS = {
@@ -40,6 +41,7 @@ class Rig:
 
     def __init__(self, proxies, runner):  # noqa: F811
         self.proxies = proxies
+        self.runner = runner
         self.run = runner.run
         self.complete = runner.get_loop().run_until_complete
         self.clients = []
@@ -177,9 +179,9 @@ def serve_catalogue(rig, folder, count):
     """Put real tools behind twenty servers, and return the file that holds them all."""
     tools = [{**tool, "name": f"{tool['server']}_{tool['name']}"} for tool in real_tools(count)]
     servers = []
-    for number in range(min(count, 20)):
+    for number in range(min(count, SERVERS)):
         path = folder / f"tools{number}.json"
-        path.write_text(json.dumps(tools[number::20]))
+        path.write_text(json.dumps(tools[number::SERVERS]))
         options = {"tools_file": str(path), "only_given_tools": True, "page_size": 500}
         servers.append(puppet(f"s{number}", eras=ERAS, **options))
     rig.proxies.configure(*servers)
@@ -234,6 +236,10 @@ def test_forwarded_call_while_indexing(benchmark, rig, tmp_path):
     report(benchmark, rows)
 
 
+def megabytes(proxy):
+    return sum(process.memory_info().rss for process in (proxy, *proxy.children())) / 1e6
+
+
 def test_warm_start_memory_and_idling(benchmark, rig, tmp_path):
     """With 10,000 tools that were indexed before. Memory is the proxy's and its guardian's."""
     serve_catalogue(rig, tmp_path, 10_000)
@@ -247,13 +253,17 @@ def test_warm_start_memory_and_idling(benchmark, rig, tmp_path):
         seconds = time.perf_counter() - began
         for query in real_requests(200):
             await search(client, query)
-        await asyncio.sleep(2)
         proxy = psutil.Process(pid)
+        searching = megabytes(proxy)
+        for query in real_requests(200):
+            await client.call("route", {"request": query})
+        await asyncio.sleep(2)
         before = sum(proxy.cpu_times()[:2])
         await asyncio.sleep(20)
         rows[transport] = {
             "first full search s": seconds,
-            "MB": sum(process.memory_info().rss for process in (proxy, *proxy.children())) / 1e6,
+            "MB": searching,
+            "MB with the filler": megabytes(proxy),
             "idle CPU %": (sum(proxy.cpu_times()[:2]) - before) / 20 * 100,
         }
 
