@@ -1,6 +1,6 @@
 """A low-rank change to BERT's matrices: all that training alters, and small enough to ship."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -47,9 +47,13 @@ def merge(model: Bert, adapter: Adapter) -> Bert:
     return merged
 
 
-def scaled(adapter: Adapter, factor: float) -> Adapter:
+def average(adapters: Sequence[Adapter], strength: float) -> Adapter:
+    """Return one adapter, of their summed rank, that makes `strength` times their mean change."""
     return {
-        name: array * factor if name.endswith(".up") else array for name, array in adapter.items()
+        name: jnp.vstack([each[name] for each in adapters]) * (strength / len(adapters))
+        if name.endswith(".up")
+        else jnp.hstack([each[name] for each in adapters])
+        for name in adapters[0]
     }
 
 

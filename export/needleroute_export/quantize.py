@@ -10,22 +10,26 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from needleroute_export.levelling import Sample, excesses
 from needleroute_runtime.errors import NeedleRouteError
 
 MIN_WEIGHT_SIZE = 4096
 TABLE_RANGE = 127
 # Without VNNI, x86 adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits.
 MATRIX_RANGE = 64
-OUTLIER_GAIN = 2
+_PRODUCTS = ("Gemm", "MatMul")
 _ORT_DOMAIN = "com.microsoft"
 
 
-def quantize_int8(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Return an int8 copy of `model`. Fails if a large float matrix would be left in it."""
+def quantize_int8(model: onnx.ModelProto, samples: Sequence[Sample] = ()) -> onnx.ModelProto:
+    """Return an int8 copy of `model`. Fails if a large float matrix would be left in it.
+
+    Typical inputs in `samples` make the copy more exact, and a little slower.
+    """
     result = onnx.ModelProto()
     result.CopyFrom(model)
     graph = result.graph
-    rewriter = _Rewriter(graph)
+    rewriter = _Rewriter(model, samples)
     nodes = [new for node in graph.node for new in rewriter.rewrite(node)]
     used = {name for node in nodes for name in node.input}
     if missed := sorted(used & rewriter.matrices.keys()):
@@ -41,18 +45,19 @@ def quantize_int8(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class _Rewriter:
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    def __init__(self, model: onnx.ModelProto, samples: Sequence[Sample]) -> None:
+        arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.matrices = {
             name: array
             for name, array in arrays.items()
             if array.dtype == np.float32 and array.ndim == 2 and array.size >= MIN_WEIGHT_SIZE
         }
-        self.gains = {
-            node.output[0]: np.abs(arrays[node.input[1]])
-            for node in graph.node
-            if node.op_type == "LayerNormalization" and node.input[1] in arrays
+        multiplied = {
+            node.input[0]
+            for node in model.graph.node
+            if node.op_type in _PRODUCTS and node.input[1] in self.matrices
         }
+        self.excesses = excesses(model, multiplied, samples)
         self.added: dict[str, onnx.TensorProto] = {}
 
     def rewrite(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
@@ -60,7 +65,7 @@ class _Rewriter:
         if node.op_type == "Gather" and node.input[0] in self.matrices and not options.get("axis"):
             return self._lookup(node)
         is_plain_product = (
-            node.op_type in ("Gemm", "MatMul")
+            node.op_type in _PRODUCTS
             and not options.get("transA")
             and options.get("alpha", 1) == 1
             and options.get("beta", 1) in (0, 1)
@@ -77,7 +82,7 @@ class _Rewriter:
         matrix = self.matrices[name].T if transposed else self.matrices[name]
         name = f"{name}.{'rows' if transposed else 'columns'}"
         nodes = []
-        if (excess := self._excess_gain(activations)) is not None:
+        if (excess := self.excesses.get(activations)) is not None:
             matrix = matrix * excess[:, None]
             name, levelled = f"{name}.{activations}", f"{node.output[0]}.levelled"
             divisor = self._add(f"{activations}.level", 1 / excess)
@@ -92,17 +97,6 @@ class _Rewriter:
         ]
         product = helper.make_node("DynamicQuantizeMatMul", inputs, node.output, domain=_ORT_DOMAIN)
         return [*nodes, product]
-
-    def _excess_gain(self, activations: str) -> np.ndarray | None:
-        """Say how far a layer norm amplifies each channel beyond the usual, if any stands out.
-
-        A few such channels would use up the int8 range, so their gain moves into the matrix.
-        """
-        gains = self.gains.get(activations)
-        if gains is None or gains.max() < OUTLIER_GAIN * np.median(gains):
-            return None
-        excess: np.ndarray = np.maximum(gains / np.median(gains), 1)
-        return excess
 
     def _lookup(self, node: onnx.NodeProto) -> list[onnx.NodeProto]:
         name, indices = node.input

@@ -16,6 +16,7 @@ from needleroute_export.adapter import load_adapter, merge
 from needleroute_export.bert import Bert
 from needleroute_export.bert_weights import load_bert
 from needleroute_export.convert import to_onnx
+from needleroute_export.fuse import fuse_attention
 from needleroute_export.quantize import quantize_int8
 from needleroute_runtime import ranker_bundle
 from needleroute_runtime.bundle import checksum, write_bundle
@@ -25,7 +26,7 @@ from needleroute_runtime.errors import ModelUnavailableError
 from needleroute_runtime.hub import fetch_checkpoint
 from needleroute_runtime.ranker_bundle import Recipe
 from needleroute_runtime.ranking import RankingModel
-from needleroute_runtime.views import views
+from needleroute_runtime.views import request_view, views
 
 MAX_FP32_ERROR = 1e-4
 MIN_INT8_COSINE = 0.99
@@ -61,7 +62,10 @@ class FlaxRanker:
         graph = to_onnx(
             lambda ids: self.bert(ids), {"input_ids": (["T"], np.int32)}, ["last_hidden_state"]
         )
-        int8 = quantize_int8(graph).SerializeToString()
+        graph = fuse_attention(graph, self.bert.config)
+        ids = map(self.encoder.tokenize, _sample_texts(start=2))
+        samples = [{"input_ids": np.array(each, np.int32)} for each in ids]
+        int8 = quantize_int8(graph, samples).SerializeToString()
         return int8, self.check(graph.SerializeToString(), int8)
 
     def int8_encoder(self) -> Encoder:
@@ -101,10 +105,8 @@ class FlaxRanker:
         return agreement
 
     def check(self, fp32: bytes, int8: bytes) -> dict[str, float]:
-        """Compare both graphs with Flax on the sample's requests and tools, or raise."""
-        sample = load_dataset(SAMPLE)
-        texts = [example.request for example in sample.examples[::4]]
-        texts += [views(tool).whole for tool in sample.tools[::4]]
+        """Compare both graphs with Flax on texts that quantisation did not see, or raise."""
+        texts = _sample_texts(start=0)
 
         def embed(network: Network) -> np.ndarray:
             encoder = dataclasses.replace(self.encoder, network=network)
@@ -120,6 +122,13 @@ class FlaxRanker:
                 f" {cosine:.4f} (at least {MIN_INT8_COSINE})"
             )
         return {"fp32_max_error": error, "int8_mean_cosine": cosine}
+
+
+def _sample_texts(start: int) -> list[str]:
+    """Return every fourth request and tool of the bundled sample."""
+    sample = load_dataset(SAMPLE)
+    requests = [request_view(example.request) for example in sample.examples[start::4]]
+    return requests + [views(tool).whole for tool in sample.tools[start::4]]
 
 
 def jax_network(bert: Bert) -> Network:

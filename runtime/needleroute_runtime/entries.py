@@ -11,12 +11,11 @@ from typing import Generic, Protocol
 import numpy as np
 
 from needleroute_runtime.catalogue import Catalogue, ToolT
-from needleroute_runtime.encoder import MAX_CHARS, Encoder
+from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.keywords import Vocabulary
 from needleroute_runtime.lessons import Lessons
-from needleroute_runtime.terms import clean
 from needleroute_runtime.vectors import VectorIndex, pack
-from needleroute_runtime.views import Views, views
+from needleroute_runtime.views import Views, request_view, views
 
 THREADS = min(4, os.cpu_count() or 1)
 CHUNK = 16 * THREADS
@@ -112,4 +111,4 @@ class CatalogueMaker(Generic[ToolT]):
 
 
 def _texts(tool: ToolT, tool_views: Views) -> list[str]:
-    return [*tool_views, *(clean(example, MAX_CHARS) for example in tool.examples)]
+    return [*tool_views, *map(request_view, tool.examples)]

@@ -64,6 +64,7 @@ class KeywordIndex:
             damping = BM25_K1 * (1 - BM25_B + BM25_B * lengths / lengths.mean())
             saturation = counts[in_text] / (counts[in_text] + damping[cell[in_text]])
             weights[in_text] = idf[in_text] * (BM25_K1 + 1) * saturation
+        self._unknown_idf = float(self._rarity(0))
         self._cells = cell.astype(np.int32)
         self._weights = weights.astype(np.float32)
         self._starts = np.searchsorted(term, np.arange(self._term_count + 1))
@@ -73,14 +74,15 @@ class KeywordIndex:
         distinct = dict.fromkeys(query_terms)
         numbers = (self._numbers.get(term, self._term_count) for term in distinct)
         known = [number for number in numbers if number < self._term_count]
-        spans = [slice(self._starts[n], self._starts[n + 1]) for n in known] or [slice(0)]
+        start_of = self._starts.item
+        spans = [slice(start_of(n), start_of(n + 1)) for n in known] or [slice(0)]
         scores = np.bincount(
             np.concatenate([self._cells[span] for span in spans]),
             np.concatenate([self._weights[span] for span in spans]),
             len(Field) * self._size,
         )
-        rarity = self._idf[known].sum() + (len(distinct) - len(known)) * self._rarity(0)
-        return scores.reshape(len(Field), self._size), float(rarity)
+        rarity = sum(map(self._idf.item, known)) + (len(distinct) - len(known)) * self._unknown_idf
+        return scores.reshape(len(Field), self._size), rarity
 
     def _rarity(self, tools_with_term: np.ndarray | int) -> np.ndarray:
         return np.asarray(np.log((self._size + 1) / (tools_with_term + 0.5)))

@@ -10,7 +10,7 @@ from needleroute_runtime.catalogue import Catalogue, ToolT
 from needleroute_runtime.encoder import Encoder
 from needleroute_runtime.lessons import Lessons
 from needleroute_runtime.scorer import UNFITTED, Scorer, shares
-from needleroute_runtime.terms import clean
+from needleroute_runtime.views import request_view
 
 # At the default boost of 0.15, a recent tool passes only one that is under 1.6 times as likely.
 LOGITS_PER_BOOST = 3.0
@@ -19,8 +19,6 @@ NEAR_TIE = 0.75
 # A deprecated tool reads just like its successor, and would split the likelihood with it.
 DEPRECATED_HANDICAP = 4.0
 MAX_KEYWORD_CHARS = 20_000
-HEAD_CHARS = 300
-TAIL_CHARS = 250
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,7 @@ class Ranking(Generic[ToolT]):
 
 
 def embed_request(encoder: Encoder, request: str) -> np.ndarray:
-    """Embed a request, or the two ends of a long one, where people say what they want."""
-    if len(request) > HEAD_CHARS + TAIL_CHARS:
-        request = f"{request[:HEAD_CHARS]} {request[-TAIL_CHARS:]}"
-    return encoder.embed(clean(request, len(request)))
+    return encoder.embed(request_view(request))
 
 
 def rank(
@@ -72,16 +67,17 @@ def rank(
     if recent:
         boosted = relevance + boost * LOGITS_PER_BOOST * np.array([t.id in recent for t in tools])
     order = (-boosted).argsort(kind="stable")[:limit]
-    scores, features = shares(boosted)[order].tolist(), shortlist.features[order]
+    boosted_shares = shares(boosted)
+    scores, features = boosted_shares[order].tolist(), shortlist.features[order]
 
     confidence = None
     if scorer.calibration is not None:
         # History may reorder near-ties, but it is no evidence, so it never adds confidence.
-        plain = shares(relevance)
-        share = float(plain[order[0]])
+        plain = (shares(relevance) if recent else boosted_shares).tolist()
+        share = plain[order[0]]
         is_taught = shortlist.taught is not None and bool(shortlist.taught[order[0]])
         learned = scorer.calibration.confidence(features[0], share, is_taught=is_taught)
         confidence = share if named else learned
         # However good the match, it cannot tell which of two near-equal tools was meant.
-        confidence = min(confidence, share / float(plain[plain >= NEAR_TIE * share].sum()))
+        confidence = min(confidence, share / sum(p for p in plain if p >= NEAR_TIE * share))
     return Ranking([tools[position] for position in order.tolist()], scores, features, confidence)

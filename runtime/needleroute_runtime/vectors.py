@@ -2,16 +2,21 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from needleroute_runtime.views import Views
 
+INT8_SCAN_ABOVE = 2000
 GRAPH_ABOVE = 12_000
 VIEW_COUNT = len(Views._fields)
 _SEARCHED_VIEW = Views._fields.index("summary")
 _GRAPH_CHUNK = 2000
+
+Nearest = Callable[[np.ndarray, int], np.ndarray]
+"""Maps a unit vector and a count to that many of the closest rows, in no order."""
 
 
 def pack(vectors: Sequence[np.ndarray]) -> bytes:
@@ -38,12 +43,7 @@ class VectorIndex:
         self.ready = np.array([each is not None for each in packed], bool)
         self.complete = bool(self.ready.all())
 
-        searched = self._views[:, _SEARCHED_VIEW]
-        matrix = searched * self._scales[:, _SEARCHED_VIEW, None]
-        # Unlike `@`, vecdot never starts BLAS threads, which would spin after the search.
-        self.nearest: Callable[[np.ndarray, int], np.ndarray] = lambda query, count: largest(
-            np.vecdot(matrix, query), count
-        )
+        self.nearest = _scan(self._views[:, _SEARCHED_VIEW], self._scales[:, _SEARCHED_VIEW])
 
         extras = [(row, each[size:]) for row, each in enumerate(packed) if each and each[size:]]
         examples = np.frombuffer(b"".join(each for _, each in extras), np.int8).reshape(-1, width)
@@ -87,13 +87,28 @@ class VectorIndex:
             rows = np.arange(start, min(start + _GRAPH_CHUNK, size))
             graph.add(rows, self._views[rows, _SEARCHED_VIEW], threads=1)
 
-        def nearest(query: np.ndarray, count: int) -> np.ndarray:
-            found = graph.search(np.frombuffer(pack([query]), np.int8), count, threads=1)
-            return np.asarray(found.keys, np.intp)
-
         faster = copy.copy(self)
-        faster.nearest = nearest
+        faster.nearest = _by_int8(graph.search)
         return faster
+
+
+def _scan(vectors: np.ndarray, scales: np.ndarray) -> Nearest:
+    """usearch reads a quarter of the bytes that NumPy does, but costs more to call."""
+    if len(vectors) > INT8_SCAN_ABOVE:
+        from usearch.index import search
+
+        return _by_int8(partial(search, np.ascontiguousarray(vectors), metric="cos", exact=True))
+    matrix = vectors * scales[:, None]
+    # Unlike `@`, vecdot never starts BLAS threads, which would spin after the search.
+    return lambda query, count: largest(np.vecdot(matrix, query), count)
+
+
+def _by_int8(search: Callable[..., Any]) -> Nearest:
+    def nearest(query: np.ndarray, count: int) -> np.ndarray:
+        found = search(np.frombuffer(pack([query]), np.int8), count, threads=1)
+        return np.asarray(found.keys, np.intp)
+
+    return nearest
 
 
 def _inverse_lengths(vectors: np.ndarray) -> np.ndarray:

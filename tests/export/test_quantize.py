@@ -21,6 +21,20 @@ def test_a_quantised_product_is_close_to_the_float_one(product):
     assert np.linalg.norm(y - x @ MATRIX) < 0.03 * np.linalg.norm(x @ MATRIX)
 
 
+def test_samples_keep_one_loud_channel_from_drowning_the_others():
+    x = np.random.default_rng(1).normal(size=(40, 128)).astype(np.float32)
+    x[:, 5] *= 300
+    matrix = MATRIX.copy()
+    matrix[5] /= 300
+    graph = to_onnx(lambda x: x @ matrix, {"x": (["T", 128], np.float32)}, ["y"])
+
+    def error(samples):
+        session = open_session(quantize_int8(graph, samples).SerializeToString())
+        return np.linalg.norm(session.run(None, {"x": x[20:]})[0] - x[20:] @ matrix)
+
+    assert error([{"x": x[:20]}]) < error([]) / 10
+
+
 def test_pairs_of_products_cannot_saturate_on_a_cpu_without_vnni(product):
     arrays = map(numpy_helper.to_array, product.graph.initializer)
     [weights] = [array for array in arrays if array.dtype == np.int8]

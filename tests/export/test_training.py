@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from needleroute_export.adapter import average
 from needleroute_export.training import batches
 from needleroute_export.training.episodes import EpisodeMaker
 from needleroute_export.training.fusion import fit_scorer
@@ -34,6 +35,16 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
     unbroken, _ = run(None)
     assert run(tmp_path / "run.npz") == (unbroken, 120 - CHECKPOINT_EVERY)
     assert unbroken == pytest.approx(3, abs=0.2)
+
+
+def test_averaged_adapters_make_their_mean_change():
+    random = np.random.default_rng(0)
+    runs = [
+        {"0.qkv.down": random.normal(size=(6, 2)), "0.qkv.up": random.normal(size=(2, 5))}
+        for _ in range(3)
+    ]
+    *changes, joint = (a["0.qkv.down"] @ a["0.qkv.up"] for a in [*runs, average(runs, 0.5)])
+    np.testing.assert_allclose(joint, 0.5 * np.mean(changes, axis=0), atol=1e-5)
 
 
 def test_a_batch_never_counts_a_right_tool_as_a_rival():

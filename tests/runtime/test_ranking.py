@@ -157,6 +157,15 @@ def test_the_graph_ranks_as_the_exact_scan_does(catalogue, monkeypatch):
         assert first(graph, example.request) == first(catalogue, example.request)
 
 
+def test_the_int8_scan_ranks_as_the_float_one_does(catalogue, monkeypatch):
+    monkeypatch.setattr(vectors, "INT8_SCAN_ABOVE", 10)
+    large = catalogue_of(sample().tools)
+    query = shipped().encoder.embed("weather")
+    assert set(large.vectors.nearest(query, 3)) == set(catalogue.vectors.nearest(query, 3))
+    for example in sample().examples:
+        assert first(large, example.request) == first(catalogue, example.request)
+
+
 def test_lookalikes_are_the_tools_that_read_alike():
     pairs = catalogue_of(sample().tools[:10] + twins()).lookalikes()
     assert [(one.server, other.server) for one, other, _ in pairs] == [("github", "gitlab")]

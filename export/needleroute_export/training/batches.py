@@ -8,7 +8,7 @@ import numpy as np
 
 from needleroute_runtime.datasets import Dataset, Example
 from needleroute_runtime.encoder import MAX_TOKENS, Encoder
-from needleroute_runtime.views import views
+from needleroute_runtime.views import request_view, views
 
 ROWS = 24
 MAX_TOOLS = 64
@@ -60,8 +60,8 @@ class Pool:
                 break
             for pick in random.permutation(len(self.examples[index]))[: self.requests_per_tool]:
                 example = self.examples[index][pick]
-                slot = MAX_TOOLS + len(asked)
-                if len(asked) < MAX_REQUESTS and packer.add(self.tokenize(example.request), slot):
+                ids = self.tokenize(request_view(example.request))
+                if len(asked) < MAX_REQUESTS and packer.add(ids, MAX_TOOLS + len(asked)):
                     asked.append((example, len(members)))
             members.append(index)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from needleroute_export.adapter import new_adapter, save_adapter, scaled
+from needleroute_export.adapter import Adapter, average, new_adapter, save_adapter
 from needleroute_export.ranker import FlaxRanker
 from needleroute_export.training.batches import Pool
 from needleroute_export.training.contrastive import RANK, train_adapter
@@ -26,8 +26,9 @@ from needleroute_runtime.views import views
 
 HELD_OUT_PERCENT = 15
 SCHEDULE = Schedule(steps=1200, learning_rate=2e-3)
-# Going only part of the way to the trained weights keeps more of what MiniLM knew.
-KEPT_SHARE = 0.5
+# Averaging runs, and going only part of the way to them, keeps more of what MiniLM knew.
+RUNS = 2
+KEPT_SHARE = 0.65
 TLDR_SHARE = 0.25
 EPISODES = {"mcp_catalog": 12_000, "seal_tools": 8000, "tldr": 4000, "clinc150": 4000}
 MAX_REQUESTS = 4000
@@ -56,8 +57,12 @@ def train_encoder(sources: dict[str, Dataset], work: Path) -> None:
     schemas = Dataset("schemas", mcp.tools + seal.tools, mcp.examples + seal.examples)
     pools = [(Pool(schemas, encoder), 1 - TLDR_SHARE), (Pool(tldr, encoder, 2), TLDR_SHARE)]
     start = new_adapter(untrained.bert, rank=RANK, first_layer=0)
-    adapter = train_adapter(untrained.bert, start, "mean", pools, SCHEDULE, work / "encoder.npz")
-    save_adapter(scaled(adapter, KEPT_SHARE), work / ADAPTER)
+
+    def run(seed: int) -> Adapter:
+        schedule, checkpoint = replace(SCHEDULE, seed=seed), work / f"encoder-{seed}.npz"
+        return train_adapter(untrained.bert, start, "mean", pools, schedule, checkpoint)
+
+    save_adapter(average([run(seed) for seed in range(RUNS)], KEPT_SHARE), work / ADAPTER)
 
 
 def held_out_episodes(sources: dict[str, Dataset], encoder: Encoder) -> list[Episode]:

@@ -1,4 +1,4 @@
-"""With no room to write, tools still work, changes to them are still noticed and paid calls stop."""
+"""With no room to write, tools still work, their changes are noticed and paid calls stop."""
 
 import json
 import resource
