@@ -120,15 +120,16 @@ def test_write_a_call(benchmark, checkpoint, bundle, everyday, calls, tool_count
     report(benchmark, {"mean tokens": tokens})
 
 
-def test_route(benchmark, bundle, everyday, calls):
-    """The whole local `route` on 10,000 tools, deciding every request so that Needle runs."""
+@pytest.mark.parametrize("threshold", [None, 0], ids=["default threshold", "deciding everything"])
+def test_route(benchmark, bundle, everyday, calls, threshold):
+    """The whole local `route` on 10,000 tools, over the requests on which Needle runs."""
     own = [
         {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
         for tool in everyday.tools
     ]
     model = NeedleModel.from_bundle(bundle)
     steered = model.backend = Steered(model.backend, [])
-    needle = {"model_path": str(bundle.folder), "confidence_threshold": 0}
+    needle = {"model_path": str(bundle.folder), "confidence_threshold": threshold}
     with (
         patch.object(NeedleModel, "from_bundle", return_value=model),
         Router(real_tools(10_000 - len(own)) + own, config=Config(needle=needle)) as router,
@@ -136,10 +137,12 @@ def test_route(benchmark, bundle, everyday, calls):
         router.wait()
         for request in real_requests(20):
             router.search(request)
+        least = router.describe()["threshold"]
         decided = [
-            case
-            for case in calls
-            if router.search(case[0].request).hits[0].tool.name == case[0].tool.name
+            (call, answer)
+            for call, answer in calls
+            if (found := router.search(call.request)).hits[0].tool.name == call.tool.name
+            and found.confidence >= least
         ]
 
         def route(case):
@@ -147,3 +150,4 @@ def test_route(benchmark, bundle, everyday, calls):
             router.route(call.request)
 
         race(benchmark, {"route with needle": route}, decided, warmup=5)
+    report(benchmark, {"timed": {"requests": len(decided) - 5}})

@@ -1,7 +1,7 @@
 """The vector index: an exact scan while that is faster, and an HNSW graph above."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -37,25 +37,25 @@ class VectorIndex:
     def __init__(self, packed: Sequence[bytes | None], width: int) -> None:
         size = VIEW_COUNT * width
         blank = bytes(size)
-        joined = b"".join(blank if each is None else each[:size] for each in packed)
-        self._views = np.frombuffer(joined, np.int8).reshape(len(packed), VIEW_COUNT, width)
-        self._scales = _inverse_lengths(self._views)
+        # Without examples a slice is the same object, so the vectors are not held twice.
+        self._views = [blank if each is None else each[:size] for each in packed]
         self.ready = np.array([each is not None for each in packed], bool)
         self.complete = bool(self.ready.all())
 
-        self.nearest = _scan(self._views[:, _SEARCHED_VIEW], self._scales[:, _SEARCHED_VIEW])
+        span = slice(_SEARCHED_VIEW * width, (_SEARCHED_VIEW + 1) * width)
+        self._searched = _unpack((each[span] for each in self._views), width)
+        self.nearest = _scan(self._searched)
 
         extras = [(row, each[size:]) for row, each in enumerate(packed) if each and each[size:]]
-        examples = np.frombuffer(b"".join(each for _, each in extras), np.int8).reshape(-1, width)
-        self._examples = examples * _inverse_lengths(examples)[:, None]
+        self._examples = _units(_unpack((each for _, each in extras), width))
         self.rows_with_examples = np.array([row for row, _ in extras], np.intp)
         self._example_starts = np.cumsum([0, *(len(each) // width for _, each in extras)])[:-1]
 
     def cosines(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return [rows, views]."""
-        cosines: np.ndarray = np.vecdot(self._views[rows].astype(np.float32), query)
-        cosines *= self._scales[rows]
-        return cosines
+        views = _unpack(map(self._views.__getitem__, rows.tolist()), len(query)).astype(np.float32)
+        cosines: np.ndarray = np.vecdot(views, query) / _lengths(views)
+        return cosines.reshape(-1, VIEW_COUNT)
 
     def example_cosines(self, query: np.ndarray) -> np.ndarray:
         """Return the cosine of the closest example for each of `rows_with_examples`."""
@@ -64,8 +64,7 @@ class VectorIndex:
     def twins(self, floor: float) -> dict[tuple[int, int], float]:
         """Return the cosine of each row with its nearest other row, if it reaches `floor`."""
         pairs = {}
-        for row, vector in enumerate(self._views[:, _SEARCHED_VIEW]):
-            query = vector * self._scales[row, _SEARCHED_VIEW]
+        for row, query in enumerate(map(_units, self._searched)):
             near = self.nearest(query, 2)
             cosines = self.cosines(query, near)[:, _SEARCHED_VIEW]
             for other, cosine in zip(near.tolist(), cosines.tolist(), strict=True):
@@ -75,7 +74,7 @@ class VectorIndex:
 
     def with_graph(self, cancelled: Callable[[], bool]) -> Self:
         """Return a copy that searches a graph, or this index if it is small or `cancelled`."""
-        size, _, width = self._views.shape
+        size, width = self._searched.shape
         if size <= GRAPH_ABOVE:
             return self
         from usearch.index import Index
@@ -85,20 +84,20 @@ class VectorIndex:
             if cancelled():
                 return self
             rows = np.arange(start, min(start + _GRAPH_CHUNK, size))
-            graph.add(rows, self._views[rows, _SEARCHED_VIEW], threads=1)
+            graph.add(rows, self._searched[rows], threads=1)
 
         faster = copy.copy(self)
         faster.nearest = _by_int8(graph.search)
         return faster
 
 
-def _scan(vectors: np.ndarray, scales: np.ndarray) -> Nearest:
+def _scan(vectors: np.ndarray) -> Nearest:
     """usearch reads a quarter of the bytes that NumPy does, but costs more to call."""
     if len(vectors) > INT8_SCAN_ABOVE:
         from usearch.index import search
 
-        return _by_int8(partial(search, np.ascontiguousarray(vectors), metric="cos", exact=True))
-    matrix = vectors * scales[:, None]
+        return _by_int8(partial(search, vectors, metric="cos", exact=True))
+    matrix = _units(vectors)
     # Unlike `@`, vecdot never starts BLAS threads, which would spin after the search.
     return lambda query, count: largest(np.vecdot(matrix, query), count)
 
@@ -111,7 +110,16 @@ def _by_int8(search: Callable[..., Any]) -> Nearest:
     return nearest
 
 
-def _inverse_lengths(vectors: np.ndarray) -> np.ndarray:
-    squares = np.einsum("...i,...i", vectors, vectors, dtype=np.float32)
-    inverse: np.ndarray = np.maximum(squares, 1) ** -0.5
-    return inverse
+def _unpack(packed: Iterable[bytes], width: int) -> np.ndarray:
+    return np.frombuffer(b"".join(packed), np.int8).reshape(-1, width)
+
+
+def _units(vectors: np.ndarray) -> np.ndarray:
+    floats = vectors.astype(np.float32)
+    units: np.ndarray = floats / _lengths(floats)[..., None]
+    return units
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    lengths: np.ndarray = np.sqrt(np.maximum(np.vecdot(vectors, vectors), 1))
+    return lengths
