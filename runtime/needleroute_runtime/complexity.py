@@ -20,7 +20,7 @@ from needleroute_runtime.errors import ModelUnavailableError
 FORMAT_VERSION = 1
 SHIPPED = Path(needleroute_models.__file__).parent / "complexity"
 FILE_NAME = "head.npz"
-EMBEDDED_CHARS = 100
+EMBEDDED_CHARS = 70
 """The opening says what a prompt is about, and the encoder's time grows with the text."""
 MAX_SCORE = 0.65
 """The data compares two models, so the head can call for the middle tier but not for the top."""
