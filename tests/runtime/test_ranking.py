@@ -34,16 +34,15 @@ def twins():
     ]
 
 
-def test_the_shipped_model_beats_keywords_and_is_more_often_right_when_sure():
-    """The sample is too small to show 95% precision; `benchmark --data` measures that."""
+def test_the_shipped_model_beats_keywords_and_is_right_when_sure():
     ours, keywords = (
         list(map(judge(model, sample()), sample().examples))
         for model in (shipped(), RankingModel())
     )
-    assert accuracy(ours)["top1"] >= max(0.75, accuracy(keywords)["top1"] + 0.4)
+    assert accuracy(ours)["top1"] >= max(0.8, accuracy(keywords)["top1"] + 0.4)
     assert accuracy(ours)["top5"] >= 0.97
     decided = trust(ours, shipped().scorer.calibration.threshold)
-    assert decided["precision"] >= accuracy(ours)["top1"] + 0.1
+    assert decided["precision"] >= 0.95
     assert decided["coverage"] >= 0.15
     assert decided["false_matches"] == 0
 

@@ -10,11 +10,12 @@ import uuid
 from collections import Counter
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from mcp.server.mcpserver import MCPServer
 from mcp.types import ToolAnnotations
+from pydantic import Field
 
 READ_ONLY = ToolAnnotations(read_only_hint=True)
 files, clock, toolbox = (
@@ -71,8 +72,10 @@ def delete_file(path: str) -> str:
 
 
 @clock.tool(annotations=READ_ONLY)
-def get_current_time(timezone: str) -> str:
-    """Get the current time in an IANA time zone, such as Europe/Paris."""
+def get_current_time(
+    timezone: Annotated[str, Field(description="An IANA time zone name, such as 'Europe/Paris'")],
+) -> str:
+    """Get the current time in a time zone."""
     return datetime.now(ZoneInfo(timezone)).isoformat(timespec="seconds")
 
 

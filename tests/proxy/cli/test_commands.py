@@ -105,10 +105,11 @@ def test_the_demo_drives_the_real_proxy_and_leaves_no_trace(home):
     done = subprocess.run(
         [*NEEDLEROUTE, "demo", "--json"], capture_output=True, text=True, check=True
     )
-    search, call, sure, _, unsure, refused, deleted = json.loads(done.stdout)["steps"]
+    search, call, sure, filled, unsure, refused, deleted = json.loads(done.stdout)["steps"]
     assert search["answer"]["tools"][0]["id"] == "clock__days_between"
     assert call["text"] == "1243"
     assert (sure["answer"]["decided_by"], bool(sure["answer"]["result"])) == ("local", True)
+    assert filled["answer"]["arguments"] == {"timezone": "Asia/Tokyo"}
     assert unsure["answer"]["decided_by"] == "undecided"
     assert (refused["is_error"], deleted["text"]) == (True, "Deleted old-draft.txt")
     assert not any(home.iterdir())
