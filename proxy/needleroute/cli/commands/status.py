@@ -84,8 +84,9 @@ def _routing_rows(report: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
     if report["calibrated"]:
         expected = (
-            f"{report['threshold']:.2f}: on unseen tools, expect {report['expected_precision']:.0%}"
-            f" of local decisions to be right and {report['expected_coverage']:.0%} to be local"
+            f"{report['threshold']:.2f}: expect about {report['expected_precision']:.0%}"
+            f" of local decisions to be right and {report['expected_coverage']:.0%} to be local,"
+            " as on the tools held out from training"
         )
         rows.append(("Threshold", expected))
     return rows
