@@ -17,13 +17,13 @@ Adapter = dict[str, jax.Array]
 _MATRICES = ("qkv", "attention_out", "expand", "contract")
 
 
-def new_adapter(model: Bert, *, rank: int, first_layer: int, seed: int = 0) -> Adapter:
-    """Return an adapter for the layers from `first_layer` up that changes nothing yet."""
-    random = np.random.default_rng(seed)
+def new_adapter(model: Bert, *, rank: int) -> Adapter:
+    """Return an adapter that changes nothing yet."""
+    random = np.random.default_rng(0)
     adapter = {}
-    for number in range(first_layer, len(model.layers)):
+    for number, layer in enumerate(model.layers):
         for name in _MATRICES:
-            inputs, outputs = getattr(model.layers[number], name).kernel.shape
+            inputs, outputs = getattr(layer, name).kernel.shape
             down = random.normal(0, inputs**-0.5, (inputs, rank))
             adapter[f"{number}.{name}.down"] = jnp.asarray(down, jnp.float32)
             adapter[f"{number}.{name}.up"] = jnp.zeros((rank, outputs), jnp.float32)

@@ -56,7 +56,7 @@ def train_encoder(sources: dict[str, Dataset], work: Path) -> None:
     mcp, seal, tldr = (_part(sources[n], False) for n in ("mcp_catalog", "seal_tools", "tldr"))
     schemas = Dataset("schemas", mcp.tools + seal.tools, mcp.examples + seal.examples)
     pools = [(Pool(schemas, encoder), 1 - TLDR_SHARE), (Pool(tldr, encoder, 2), TLDR_SHARE)]
-    start = new_adapter(untrained.bert, rank=RANK, first_layer=0)
+    start = new_adapter(untrained.bert, rank=RANK)
 
     def run(seed: int) -> Adapter:
         schedule, checkpoint = replace(SCHEDULE, seed=seed), work / f"encoder-{seed}.npz"
