@@ -7,7 +7,15 @@ import numpy as np
 import psutil
 
 from bench.harness import race, real_requests, report
-from bench.test_proxy import SERVERS, Rig, rig, search, serve_catalogue, until_indexed  # noqa: F401
+from bench.test_proxy import (  # noqa: F401
+    SERVERS,
+    Rig,
+    megabytes,
+    rig,
+    search,
+    serve_catalogue,
+    until_indexed,
+)
 from needleroute import Router
 from tests.support.proxies import Proxies, proxies  # noqa: F401
 
@@ -25,7 +33,7 @@ def start_warm(rig, folder, count):  # noqa: F811
     while process.cpu_percent(1) > 10:
         pass
     figures["idle after s"] = time.perf_counter() - indexed
-    return client, figures | {"MB": process.memory_info().rss / 1e6}
+    return client, figures | {"MB": megabytes(process)}
 
 
 def test_a_hundred_thousand_tools(benchmark, rig, tmp_path, monkeypatch):  # noqa: F811
